@@ -1,0 +1,1 @@
+# What `cmake --install` puts beside the targets.

@@ -1,0 +1,149 @@
+/* How an op is described: its signature, contracts, input patterns and floor. Its mathematics is written against
+ * ulpgate/reference.h. Params, tensors and rounding points are named by their index, from enums of the op's own.
+ * Every list ends with an entry whose name is NULL. */
+#ifndef ULPGATE_OP_H
+#define ULPGATE_OP_H
+
+#include <ulpgate/types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { UG_MAX_PARAMS = 24, UG_MAX_TENSORS = 24, UG_MAX_POINTS = 24, UG_NO_AXIS = -1 };
+
+typedef struct ug_op ug_op;
+typedef struct ug_pattern ug_pattern;
+typedef struct ug_inputs ug_inputs;
+typedef struct ug_ref ug_ref;
+
+/* How a kernel's buffers lay out rows. Under the last two, every matrix has a pitch of its own. */
+typedef enum ug_strides {
+    UG_DENSE,
+    UG_PADDED, /* rows start on multiples of 64 elements */
+    UG_ODD     /* rows are an odd number of elements longer than their contents */
+} ug_strides;
+
+/* An op with params, a dtype and inputs. A plain value: it owns nothing. */
+typedef struct ug_case {
+    const ug_op *op;
+    ug_dtype dtype;
+    ug_strides strides;
+    const ug_pattern *pattern;    /* NULL if the inputs are saved tensors */
+    const char *file;             /* where those are saved */
+    double params[UG_MAX_PARAMS]; /* a choice is its index */
+} ug_case;
+
+static inline int64_t ug_int(const ug_case *c, int param)
+{
+    return (int64_t)c->params[param];
+}
+
+/* A float param as kernels take it: rounded to f32. */
+static inline double ug_float(const ug_case *c, int param)
+{
+    return (double)(float)c->params[param];
+}
+
+typedef enum ug_param_kind {
+    UG_DIM, /* an extent of at least 1; it has no default, and saved tensors give it by their shapes */
+    UG_INT,
+    UG_FLOAT,
+    UG_CHOICE
+} ug_param_kind;
+
+typedef struct ug_param {
+    const char *name;
+    ug_param_kind kind;
+    double fallback;
+    const char *doc;
+    const char *const *choices; /* ends with NULL */
+} ug_param;
+
+typedef enum ug_role {
+    UG_INPUT,
+    UG_UPSTREAM, /* an input that only the backward reads: d_X, for an output X */
+    UG_OUTPUT,
+    UG_GRADIENT /* an output of the backward: d_X, for an input X */
+} ug_role;
+
+typedef struct ug_tensor_spec {
+    const char *name;
+    ug_role role;
+    ug_dtype dtype;
+    const char *shape;   /* "rows vocab": each axis is a param, or a name that the op's `extent` knows */
+    bool ones_if_absent; /* saved tensors may leave it out */
+} ug_tensor_spec;
+
+static inline bool ug_is_input(const ug_tensor_spec *spec)
+{
+    return spec->role == UG_INPUT || spec->role == UG_UPSTREAM;
+}
+
+/* A place in the formula where some contract lets a kernel round. */
+typedef struct ug_point {
+    const char *name;
+    const char *doc;
+} ug_point;
+
+typedef struct ug_contract {
+    const char *name;
+    const char *doc;
+    ug_dtype points[UG_MAX_POINTS];         /* the format that each point may round to; unset: none */
+    const char *(*unfit)(const ug_case *c); /* optional: why it says nothing of this case, or NULL */
+} ug_contract;
+
+struct ug_pattern {
+    const char *name;
+    const char *doc;
+    void (*fill)(ug_inputs *in, const ug_case *c); /* the inputs start as zeros */
+    bool random;                                   /* roundings are independent, so the spread test applies */
+    const char *(*unfit)(const ug_case *c);        /* optional: why it cannot be made for this case, or NULL */
+};
+
+/* The least work of forward and backward together, fused where they can be. */
+typedef struct ug_work {
+    double bytes;
+    double flops;
+} ug_work;
+
+/* In the callbacks, `tensors` is indexed like the signature, and only the inputs hold data. */
+struct ug_op {
+    uint32_t size; /* sizeof(ug_op) */
+    const char *name;
+    const char *doc;
+    const ug_param *params;
+    const ug_tensor_spec *tensors;
+    const ug_point *points;
+    const ug_contract *contracts; /* the first is the default */
+    const ug_pattern *patterns;   /* the first is the default: random, and fit for every case */
+
+    int64_t (*extent)(const ug_case *c, const char *axis);   /* optional; UG_NO_AXIS drops the axis */
+    bool (*check_params)(const ug_case *c, ug_error *error); /* optional */
+    bool (*check_inputs)(const ug_case *c, const ug_tensor *tensors, ug_error *error); /* optional */
+    ug_work (*floor)(const ug_case *c, const ug_tensor *tensors);
+    void (*reference)(ug_ref *r, const ug_case *c);
+};
+
+/* For patterns. Values are rounded to the tensor's format. The bits depend on the seed, the case's id and the order of
+ * the calls, and on nothing else. */
+void ug_fill_normal(ug_inputs *in, int tensor, double mean, double deviation);
+void ug_fill_uniform(ug_inputs *in, int tensor, double low, double high);
+void ug_fill_integers(ug_inputs *in, int tensor, int64_t low, int64_t high); /* both ends included */
+void ug_fill_constant(ug_inputs *in, int tensor, double value);
+
+/* One element, with the tensor as a matrix; a vector is one row. */
+void ug_put(ug_inputs *in, int tensor, int64_t row, int64_t col, double value);
+double ug_get(const ug_inputs *in, int tensor, int64_t row, int64_t col);
+
+/* A seeded integer in [0, count). */
+int64_t ug_draw(ug_inputs *in, int64_t count);
+
+/* The turn-th of the places in [0, count) where kernels go wrong: first, last, either side of each power of two, the
+ * start of the last tile of each such size, then seeded places. It starts over after a while. */
+int64_t ug_edge(ug_inputs *in, int64_t count, int64_t turn);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
