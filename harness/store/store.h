@@ -28,7 +28,8 @@ bool ug_journal_add_result(ug_journal *journal, const ug_result *result, ug_erro
 /* Writes `records` as the HDF5 file, and only then removes the journal. */
 bool ug_journal_commit(ug_journal *journal, const ug_records *records, ug_error *error);
 
-/* Unlocks and frees. A journal that was not committed stays on disk if it holds a result. Safe on NULL. */
+/* Unlocks and frees. A journal that was not committed stays on disk if it holds a result that the HDF5 file
+ * lacks. Safe on NULL. */
 void ug_journal_close(ug_journal *journal);
 
 #endif

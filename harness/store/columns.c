@@ -1,0 +1,127 @@
+/* Every column, once. To add one: a field in records.h, a line here and a row in docs/format.md. */
+#include "store/columns.h"
+
+// clang-format off
+#define COLUMN(field, type, unit, doc) {#field, offsetof(RECORD, field), UG_COLUMN_##type, unit, doc}
+#define LIST(record, field) {&ug_##field##_table, offsetof(record, field), offsetof(record, num_##field)}
+#define ALL(array) array, UG_COUNT(array)
+// clang-format on
+
+#define RECORD ug_plugin_record
+static const ug_column plugin_columns[] = {
+    COLUMN(name, TEXT, "", "The plugin's own name"),
+    COLUMN(path, TEXT, "", "The file that was loaded"),
+    COLUMN(commit, TEXT, "", "Its commit; ends in -dirty if its tree had changes"),
+    COLUMN(compiler, TEXT, "", "What compiled it"),
+    COLUMN(digest, TEXT, "", "A hash of the file"),
+};
+#undef RECORD
+
+#define RECORD ug_run
+static const ug_column run_columns[] = {
+    COLUMN(started, TEXT, "", "When the run began: UTC, ISO 8601"),
+    COLUMN(command, TEXT, "", "The command line"),
+    COLUMN(suite, TEXT, "", "The suite, as the user named it"),
+    COLUMN(suite_text, TEXT, "", "The suite's source"),
+    COLUMN(seed, INTEGER, "", "The seed of the inputs"),
+    COLUMN(shard, TEXT, "", "The part of the suite that was run, as 0/4; empty for all of it"),
+    COLUMN(backend, TEXT, "", "host or cuda; none for check"),
+    COLUMN(arch, TEXT, "", "The device's architecture, as sm_90 or host"),
+    COLUMN(device, TEXT, "", "The device's name"),
+    COLUMN(driver, TEXT, "", "The device's driver"),
+    COLUMN(cpu, TEXT, "", "The host's processor"),
+    COLUMN(threads, COUNT, "", "Threads of the oracle"),
+    COLUMN(version, TEXT, "", "The version of ulpgate"),
+    COLUMN(commit, TEXT, "", "The commit of ulpgate; ends in -dirty if the tree had changes"),
+    COLUMN(compiler, TEXT, "", "What compiled ulpgate"),
+    COLUMN(libraries, TEXT, "", "The libraries in use, with their versions"),
+    COLUMN(copy_bytes_per_s, REAL, "byte/s", "The copy rate measured in this run, read plus written"),
+    COLUMN(gemm_flops_per_s, REAL, "flop/s", "The GEMM rate measured in this run"),
+    COLUMN(empty_launch_ns, REAL, "ns", "The time of a kernel that does nothing"),
+    COLUMN(clock_mhz, REAL, "MHz", "The device's default clock"),
+};
+#undef RECORD
+
+#define RECORD ug_output
+static const ug_column output_columns[] = {
+    COLUMN(tensor, TEXT, "", "The output's name"),
+    COLUMN(dtype, TEXT, "", "The format that it was stored in"),
+    COLUMN(elements, COUNT, "", "Its size"),
+    COLUMN(judged, COUNT, "", "Elements that were judged; the rest are void"),
+    COLUMN(failed, COUNT, "", "Judged elements outside their budget"),
+    COLUMN(budget_used, REAL, "", "The largest share of a budget used: 0 is correctly rounded, above 1 fails"),
+    COLUMN(spread_used, REAL, "", "The errors' spread over its limit: above 1 fails; NaN if not tested"),
+    COLUMN(max_ulps, REAL, "ulp", "The largest error against the exact value"),
+    COLUMN(rms_ulps, REAL, "ulp", "The root mean square error"),
+    COLUMN(bias_ulps, REAL, "ulp", "The mean error, positive away from zero"),
+    COLUMN(share_rounded, REAL, "", "The share of judged elements that are correctly rounded"),
+    COLUMN(worst_index, TEXT, "", "The element that used the most of its budget; empty for a scalar"),
+    COLUMN(worst_stored, REAL, "", "What the kernel stored there"),
+    COLUMN(worst_exact, REAL, "", "The exact value there"),
+    COLUMN(worst_budget, REAL, "", "The budget there, as an absolute error"),
+    COLUMN(digest, TEXT, "", "A hash of the stored bits: 16 hex digits"),
+};
+#undef RECORD
+
+#define RECORD ug_sample
+static const ug_column sample_columns[] = {
+    COLUMN(time_ns, REAL, "ns", "The span of forward plus backward"),
+    COLUMN(forward_ns, REAL, "ns", "The forward pass; NaN for a fused kernel"),
+    COLUMN(backward_ns, REAL, "ns", "The backward pass; NaN for a fused kernel"),
+    COLUMN(clock_mhz, REAL, "MHz", "The device's clock over the sample"),
+};
+#undef RECORD
+
+#define RECORD ug_result
+static const ug_column result_columns[] = {
+    COLUMN(id, TEXT, "", "OP/DTYPE/PARAMS/INPUTS/KERNEL; with device and seed, the result's key"),
+    COLUMN(run, INTEGER, "", "The row of runs that made it"),
+    COLUMN(op, TEXT, "", "The op"),
+    COLUMN(dtype, TEXT, "", "The case's dtype"),
+    COLUMN(params, TEXT, "", "The case's params, as rows=129,hidden=4097"),
+    COLUMN(inputs, TEXT, "", "The input pattern"),
+    COLUMN(kernel, TEXT, "", "The kernel; saved for check"),
+    COLUMN(contract, TEXT, "", "The contract that it was judged by"),
+    COLUMN(arch, TEXT, "", "The device's architecture, as sm_90 or host"),
+    COLUMN(device, TEXT, "", "The device's name"),
+    COLUMN(seed, INTEGER, "", "The seed of the inputs"),
+    COLUMN(verdict, VERDICT, "", "pass, fail, crash, timeout, undecided, known or skipped"),
+    COLUMN(reason, TEXT, "", "Why it is not a pass, a line for each cause"),
+    COLUMN(warnings, TEXT, "", "Warnings, a line each"),
+    COLUMN(admitted_by, TEXT, "", "For a failure of the numbers: the contracts that would pass it, or none"),
+    COLUMN(replay, TEXT, "", "The command that runs this result alone"),
+    COLUMN(checks, TEXT, "", "The checks that were applied, with spaces between"),
+    COLUMN(engine, TEXT, "", "The oracle's engine: mpfr or fast"),
+    COLUMN(budget_used, REAL, "", "The largest of the outputs': 0 is correctly rounded, above 1 fails"),
+    COLUMN(spread_used, REAL, "", "The largest of the outputs': above 1 fails"),
+    COLUMN(coverage, REAL, "", "Judged elements over all elements"),
+    COLUMN(judge_ns, REAL, "ns", "Wall time of the oracle's pass, shared by kernels of one case and contract"),
+    COLUMN(time_ns, REAL, "ns", "The median span of forward plus backward"),
+    COLUMN(time_q1_ns, REAL, "ns", "Its lower quartile"),
+    COLUMN(time_q3_ns, REAL, "ns", "Its upper quartile"),
+    COLUMN(forward_ns, REAL, "ns", "The median forward pass; NaN for a fused kernel"),
+    COLUMN(backward_ns, REAL, "ns", "The median backward pass; NaN for a fused kernel"),
+    COLUMN(busy_ns, REAL, "ns", "The part of the span in which the device was at work"),
+    COLUMN(launches, COUNT, "", "Kernels, copies and fills in one launch"),
+    COLUMN(method, TEXT, "", "How it was timed: events, cupti, clock or emulated; empty if it was not"),
+    COLUMN(cache, TEXT, "", "The cache before each sample: cold or warm"),
+    COLUMN(stop_rule, TEXT, "", "What ended the sampling: steady, settled, samples or time"),
+    COLUMN(discarded, COUNT, "", "Samples thrown away for a low clock"),
+    COLUMN(floor_ns, REAL, "ns", "The op's least bytes and FLOPs at the run's copy and GEMM rates"),
+    COLUMN(floor_bytes, REAL, "byte", "The least that the op must read and write"),
+    COLUMN(floor_flops, REAL, "flop", "The least arithmetic that it must do"),
+    COLUMN(peak_bytes, COUNT, "byte", "The peak of memory above the inputs"),
+    COLUMN(input_bytes, COUNT, "byte", "The size of the inputs"),
+};
+#undef RECORD
+
+static const ug_list run_lists[] = {LIST(ug_run, plugins)};
+static const ug_list result_lists[] = {LIST(ug_result, outputs), LIST(ug_result, samples)};
+static const ug_list root_lists[] = {LIST(ug_records, runs), LIST(ug_records, results)};
+
+const ug_table ug_plugins_table = {"plugins", "plugin", sizeof(ug_plugin_record), ALL(plugin_columns)};
+const ug_table ug_outputs_table = {"outputs", "output", sizeof(ug_output), ALL(output_columns)};
+const ug_table ug_samples_table = {"samples", "sample", sizeof(ug_sample), ALL(sample_columns)};
+const ug_table ug_runs_table = {"runs", "run", sizeof(ug_run), ALL(run_columns), ALL(run_lists)};
+const ug_table ug_results_table = {"results", "result", sizeof(ug_result), ALL(result_columns), ALL(result_lists)};
+const ug_table ug_records_table = {.record_size = sizeof(ug_records), .lists = ALL(root_lists)};
