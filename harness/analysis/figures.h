@@ -1,0 +1,32 @@
+/* What reports derive from a result, and how they show it. A figure that was not measured shows as "". */
+#ifndef UG_ANALYSIS_FIGURES_H
+#define UG_ANALYSIS_FIGURES_H
+
+#include "store/records.h"
+
+static inline const char *ug_or_empty(const char *text)
+{
+    return text ? text : "";
+}
+
+bool ug_result_is_timed(const ug_result *result);
+bool ug_result_is_emulated(const ug_result *result); /* its time says nothing of any device */
+
+char *ug_result_case(const ug_result *result);     /* a new string: the id without its kernel */
+char *ug_result_case_key(const ug_result *result); /* equal for results that had the same inputs and device */
+
+/* NaN where it is unknown, or the time is emulated. */
+double ug_time_over_floor(const ug_result *result);
+
+/* A new array with each result's speed-up over the kernel `baseline` on the same case, device and seed. It is NaN
+ * unless both were timed by one method, and not by emulation. Fails if no result has that kernel. */
+double *ug_speedups(const ug_records *records, const char *baseline, ug_error *error);
+
+/* Rounding never carries these across the line that decides: 1.001 shows as 1.01, and 0.9999 as 99.9%. */
+ug_label ug_show_used(double used);
+ug_label ug_show_share(double share);
+
+ug_label ug_show_ratio(double ratio); /* "1.25x" */
+ug_label ug_show_measured_time(double ns);
+
+#endif
