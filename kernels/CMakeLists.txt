@@ -1,0 +1,72 @@
+# Every FAMILY/*.cu is a source of kernels, which register themselves. Those of faulty/ go into the plugins faulty_*, and
+# the rest into kernels_*. NAME_sm90.cu is built for that GPU alone; any other is built for CUDA and for the host.
+
+find_path(BOOST_CONTEXT_INCLUDE_DIR boost/context/detail/fcontext.hpp REQUIRED)
+find_library(BOOST_CONTEXT_LIBRARY NAMES libboost_context.a boost_context REQUIRED)
+
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+
+add_library(simt INTERFACE)
+target_include_directories(simt INTERFACE .)
+target_link_libraries(simt INTERFACE ug_headers)
+target_compile_options(simt INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno>" "$<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda>")
+if(CMAKE_VERSION VERSION_LESS 3.25.2) # these do not know that nvcc has C++20
+  unset(CMAKE_CUDA_STANDARD)
+  target_compile_options(simt INTERFACE "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>")
+endif()
+
+add_library(simt_emulator STATIC simt/emulator.cpp simt/fiber.cpp)
+target_include_directories(simt_emulator SYSTEM PRIVATE ${BOOST_CONTEXT_INCLUDE_DIR})
+target_link_libraries(simt_emulator PUBLIC simt PRIVATE ${BOOST_CONTEXT_LIBRARY})
+
+function(simt_plugin name language)
+  ulpgate_plugin(${name} ${name} simt/plugin.cpp ${ARGN})
+  target_link_libraries(${name} PRIVATE simt ug_version)
+  target_link_options(${name} PRIVATE LINKER:--exclude-libs,ALL)
+  target_compile_definitions(${name} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:PLUGIN_NAME=\"${name}\">"
+    "$<$<COMPILE_LANGUAGE:CXX>:PLUGIN_COMPILER=\"${CMAKE_${language}_COMPILER_ID} ${CMAKE_${language}_COMPILER_VERSION}\">")
+endfunction()
+
+# Builds PREFIX_host.so and PREFIX_cuda.so.
+function(simt_plugins prefix)
+  set(portable ${ARGN})
+  set(sm90 ${ARGN})
+  list(FILTER portable EXCLUDE REGEX "_sm90\\.cu$")
+  list(FILTER sm90 INCLUDE REGEX "_sm90\\.cu$")
+
+  # CMake gives a file one language, so the host compiles each through a C++ file that includes it.
+  set(wrappers)
+  foreach(source ${portable})
+    set(wrapper ${CMAKE_CURRENT_BINARY_DIR}/host/${source}.cpp)
+    file(CONFIGURE OUTPUT ${wrapper} CONTENT "#include \"${source}\"\n")
+    list(APPEND wrappers ${wrapper})
+  endforeach()
+  simt_plugin(${prefix}_host CXX ${wrappers})
+  target_link_libraries(${prefix}_host PRIVATE simt_emulator)
+
+  if(NOT ULPGATE_CUDA)
+    return()
+  endif()
+  simt_plugin(${prefix}_cuda CUDA ${portable})
+  if(sm90)
+    add_library(${prefix}_sm90 OBJECT ${sm90})
+    set_target_properties(${prefix}_sm90 PROPERTIES CUDA_ARCHITECTURES 90-real)
+    target_link_libraries(${prefix}_sm90 PRIVATE simt)
+    target_link_libraries(${prefix}_cuda PRIVATE ${prefix}_sm90)
+  endif()
+endfunction()
+
+file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS */*.cu)
+set(faulty ${sources})
+list(FILTER sources EXCLUDE REGEX "^faulty/")
+list(FILTER faulty INCLUDE REGEX "^faulty/")
+simt_plugins(kernels ${sources})
+simt_plugins(faulty ${faulty})
+
+if(ULPGATE_TESTS)
+  enable_testing()
+  add_subdirectory(${PROJECT_SOURCE_DIR}/tests/simt ${PROJECT_BINARY_DIR}/tests/simt)
+endif()

@@ -1,0 +1,146 @@
+/* rms_norm with its planted faults. The forward saves each row's reciprocal root. */
+#include "faulty/plain.h"
+
+namespace faulty
+{
+namespace
+{
+
+enum class NormFault { none, dweight_bf16_sum, store_truncates, sumsq_f16, offset_i32, clobbers_upstream };
+
+constexpr int64_t block_rows = 16;             /* whose products dweight_bf16_sum adds in the storage type */
+constexpr int64_t part_rows = 64 * block_rows; /* that one item sums for d_weight */
+
+template <class T>
+struct Norm {
+    Matrix<T> x, y, d_y, d_x;
+    T *weight;
+    float eps, offset;
+    NormFault fault;
+
+    Norm(Call &call, NormFault planted)
+        : x(call.matrix<T>("x")), y(call.matrix<T>("y")), d_y(call.matrix<T>("d_y")), d_x(call.matrix<T>("d_x")),
+          weight(call.data<T>("weight")), eps(call.real("eps")), offset(call.real("offset")), fault(planted)
+    {
+    }
+
+    /* A row's offset that wraps in 32 bits would point before the tensor. Dropping its sign bit too keeps it inside. */
+    SIMT_DEVICE T &at(const Matrix<T> &tensor, int64_t row, int64_t col) const
+    {
+        const int64_t row_offset = row * tensor.pitch;
+        return tensor.data[(fault == NormFault::offset_i32 ? row_offset & INT32_MAX : row_offset) + col];
+    }
+
+    SIMT_DEVICE T stored(float value) const
+    {
+        if (is_same_v<T, bf16> && fault == NormFault::store_truncates)
+            value = bit_cast<float>(bit_cast<uint32_t>(value) & 0xffff0000);
+        return narrow<T>(value);
+    }
+
+    SIMT_DEVICE float gain(int64_t col) const
+    {
+        return widen(weight[col]) + offset;
+    }
+
+    SIMT_DEVICE float rstd(int64_t row) const
+    {
+        double squares = 0;
+        for (int64_t col = 0; col < x.cols; col++)
+            squares += double(widen(at(x, row, col))) * widen(at(x, row, col));
+        if (is_same_v<T, f16> && fault == NormFault::sumsq_f16)
+            squares = round_to<f16>(float(squares));
+        return float(1 / sqrt(squares / x.cols + eps));
+    }
+
+    SIMT_DEVICE float normed(int64_t row, int64_t col, const float *rstds) const
+    {
+        return widen(at(x, row, col)) * rstds[row];
+    }
+
+    SIMT_DEVICE float d_normed(int64_t row, int64_t col) const
+    {
+        return widen(at(d_y, row, col)) * gain(col);
+    }
+
+    /* One column's d_weight over the block of rows from `begin`. */
+    SIMT_DEVICE double block_d_weight(int64_t begin, int64_t col, const float *rstds) const
+    {
+        double sum = 0;
+        for (int64_t row = begin; row < begin + block_rows && row < x.rows; row++) {
+            const float product = widen(at(d_y, row, col)) * normed(row, col, rstds);
+            if (is_same_v<T, bf16> && fault == NormFault::dweight_bf16_sum)
+                sum = round_to<T>(float(sum) + round_to<T>(product));
+            else
+                sum += product;
+        }
+        return sum;
+    }
+};
+
+struct RmsNorm {
+    static constexpr const char *name = "rms_norm", *of_dtype = "x";
+
+    template <class T>
+    static void forward(Call &call, NormFault fault)
+    {
+        const Norm<T> op(call, fault);
+        const int64_t rows = op.x.rows, hidden = op.x.cols;
+        float *rstds = call.scratch<float>(rows);
+        call.raw->state = rstds;
+
+        for_each(call, rows, [=] SIMT_LAMBDA(int64_t row) { rstds[row] = op.rstd(row); });
+        for_each(call, rows * hidden, [=] SIMT_LAMBDA(int64_t i) {
+            const int64_t row = i / hidden, col = i % hidden;
+            op.at(op.y, row, col) = op.stored(op.normed(row, col, rstds) * op.gain(col));
+        });
+    }
+
+    template <class T>
+    static void backward(Call &call, NormFault fault)
+    {
+        const Norm<T> op(call, fault);
+        const int64_t rows = op.x.rows, hidden = op.x.cols, num_parts = ceil_div(rows, part_rows);
+        const float *rstds = static_cast<float *>(call.raw->state);
+        T *d_weight = call.data<T>("d_weight");
+        double *parts = call.scratch<double>(num_parts * hidden);
+        float *pulls = call.scratch<float>(rows);
+
+        for_each(call, num_parts * hidden, [=] SIMT_LAMBDA(int64_t i) {
+            const int64_t begin = i / hidden * part_rows;
+            parts[i] = 0;
+            for (int64_t row = begin; row < begin + part_rows && row < rows; row += block_rows)
+                parts[i] += op.block_d_weight(row, i % hidden, rstds);
+        });
+        for_each(call, hidden, [=] SIMT_LAMBDA(int64_t col) {
+            double sum = 0;
+            for (int64_t part = 0; part < num_parts; part++)
+                sum += parts[part * hidden + col];
+            d_weight[col] = op.stored(float(sum));
+        });
+
+        for_each(call, rows, [=] SIMT_LAMBDA(int64_t row) {
+            double sum = 0;
+            for (int64_t col = 0; col < hidden; col++)
+                sum += op.d_normed(row, col) * op.normed(row, col, rstds);
+            pulls[row] = float(sum / hidden);
+        });
+        for_each(call, rows * hidden, [=] SIMT_LAMBDA(int64_t i) {
+            const int64_t row = i / hidden, col = i % hidden;
+            const T d_x = op.stored(rstds[row] * (op.d_normed(row, col) - op.normed(row, col, rstds) * pulls[row]));
+            op.at(op.d_x, row, col) = d_x;
+            if (fault == NormFault::clobbers_upstream)
+                op.at(op.d_y, row, col) = d_x;
+        });
+    }
+};
+
+const Planted<RmsNorm, NormFault::none> twin("twin");
+const Planted<RmsNorm, NormFault::dweight_bf16_sum> dweight_bf16_sum("rms_dweight_bf16_sum");
+const Planted<RmsNorm, NormFault::store_truncates> store_truncates("rms_store_truncates");
+const Planted<RmsNorm, NormFault::sumsq_f16> sumsq_f16("rms_sumsq_f16");
+const Planted<RmsNorm, NormFault::offset_i32> offset_i32("rms_offset_i32");
+const Planted<RmsNorm, NormFault::clobbers_upstream> clobbers_upstream("rms_clobbers_upstream");
+
+} // namespace
+} // namespace faulty

@@ -1,0 +1,212 @@
+/* cross_entropy as a loss of row_loss.h. The scale, soft cap, label smoothing and z-loss are fused into both sweeps, so
+ * the transformed logits are never stored. Scratch is one float a row. */
+#pragma once
+
+#include "losses/row_loss.h"
+#include "losses/softmax.h"
+
+namespace losses
+{
+
+/* `plain` leaves out the scale, the cap and smoothing, which cost work on every element. */
+template <class T, bool plain>
+struct CrossEntropy {
+    using Element = T;
+    static constexpr int num_streams = 1;
+    using Row = LossRow<T, num_streams>;
+
+    int64_t rows;
+    int vocab;
+    Matrix<T> logits;
+    const int64_t *target;
+    int64_t ignore_index;
+    float scale, cap, scale_over_cap, z_loss;
+    float on_target, on_each; /* the smoothed label: 1 - ε and ε/V */
+    float *row_loss;
+    const float *d_row_loss;
+    int d_row_loss_stride; /* 0 if all rows share one */
+
+    struct Summary {
+        Softmax softmax;
+        float z_sum = 0;
+
+        SIMT_DEVICE void merge_lanes(int width)
+        {
+            softmax.merge_lanes(width);
+            if constexpr (!plain)
+                z_sum = reduce_lanes(z_sum, width, Add{});
+        }
+    };
+
+    struct Tally {
+        Summary seen;
+        bool has_target = false;
+        float z_target = 0;
+
+        SIMT_DEVICE Summary summary() const
+        {
+            return seen;
+        }
+    };
+
+    struct Slope {
+        ScaledSoftmax p;
+        float on_target, on_each;
+    };
+
+    /* A cap or a negative scale would bring -inf back to life, so the general form masks by column instead. */
+    static SIMT_DEVICE T fill(int)
+    {
+        return narrow<T>(plain ? -INFINITY : 0);
+    }
+
+    SIMT_DEVICE Row row(int64_t idx) const
+    {
+        const int origin = aligned_origin(logits[idx]);
+        return {{{logits[idx], vocab, origin}}, origin, target[idx] == ignore_index ? -1 : int(target[idx])};
+    }
+
+    /* Returns z, and sets `bend` to the cap's derivative. */
+    SIMT_DEVICE Floats<T> transform(Pack<T> pack, Floats<T> &bend) const
+    {
+        Floats<T> z = widen(pack);
+        if (!plain && cap > 0) {
+            SIMT_EACH (T, i) {
+                const float t = tanhf(z[i] * scale_over_cap);
+                z[i] = rounded_product(cap, t);
+                bend[i] = 1 - t * t;
+            }
+        } else {
+            SIMT_EACH (T, i) {
+                z[i] = plain ? z[i] : rounded_product(scale, z[i]);
+                bend[i] = 1;
+            }
+        }
+        return z;
+    }
+
+    SIMT_DEVICE void absorb(Tally &tally, const Row &row, const Pack<T> *packs, int col) const
+    {
+        Floats<T> bend, z = transform(packs[0], bend);
+        if (holds<T>(col, row.target)) {
+            tally.has_target = true;
+            tally.z_target = pick(z, row.target - col);
+        }
+        if constexpr (!plain) {
+            tally.seen.z_sum += fold(z, Add{});
+            if (!row.streams[0].whole(col)) {
+                SIMT_EACH (T, i)
+                    z[i] = unsigned(col + i) < unsigned(vocab) ? z[i] : -INFINITY;
+            }
+        }
+        tally.seen.softmax.absorb(z);
+    }
+
+    SIMT_DEVICE void report(int64_t idx, const Row &row, const Tally &tally, const Summary &summary) const
+    {
+        const float lse = summary.softmax.log_sum_exp();
+        float loss = on_each > 0 ? lse - on_target * tally.z_target - on_each * summary.z_sum
+                                 : summary.softmax.minus_log_p(tally.z_target);
+        if (z_loss > 0)
+            loss += z_loss * lse * lse;
+        row_loss[idx] = row.ignored() ? 0 : loss;
+    }
+
+    SIMT_DEVICE float upstream(int64_t idx) const
+    {
+        return d_row_loss[idx * d_row_loss_stride];
+    }
+
+    SIMT_DEVICE Slope slope(float d_loss, const Summary &summary) const
+    {
+        const float u = d_loss * scale;
+        const float on_p = z_loss > 0 ? 1 + 2 * z_loss * summary.softmax.log_sum_exp() : 1;
+        return {{summary.softmax, u * on_p}, u * on_target, u * on_each};
+    }
+
+    SIMT_DEVICE void differentiate(const Row &row, const Slope &slope, Pack<T> *packs, int col) const
+    {
+        Floats<T> bend, g = transform(packs[0], bend);
+        SIMT_EACH (T, i)
+            g[i] = plain ? slope.p(g[i]) : slope.p(g[i]) - slope.on_each;
+        if (holds<T>(col, row.target))
+            subtract_at(g, row.target - col, slope.on_target);
+        SIMT_EACH (T, i)
+            g[i] *= bend[i];
+        packs[0] = narrow(g);
+    }
+};
+
+/* *total = the sum of `count` terms, over the number of rows not ignored (at least 1) if `mean`. */
+static SIMT_KERNEL(max_threads) void reduce_rows(float *total, const float *terms, int64_t count, bool mean,
+                                                 const int64_t *target, int64_t rows, int64_t ignore_index)
+{
+    Sums<double, 2> sums;
+    for (int64_t i = thread_idx(); i < rows; i += num_threads()) {
+        sums.at[0] += i < count ? terms[i] : 0;
+        sums.at[1] += target[i] != ignore_index;
+    }
+    sums = Team(num_threads()).reduce(sums);
+    if (thread_idx() == 0)
+        *total = float(mean && sums.at[1] > 0 ? sums.at[0] / sums.at[1] : sums.at[0]);
+}
+
+struct CrossEntropyOp {
+    static constexpr const char *name = "cross_entropy", *logits = "logits", *in_place = "d_logits=logits";
+
+    template <class Driver, class T>
+    static void run(Call &call, Pass pass)
+    {
+        if (call.real("logit_scale") == 1 && call.real("softcap") == 0 && call.real("label_smoothing") == 0)
+            run_as<Driver>(call, pass, bind<T, true>(call));
+        else
+            run_as<Driver>(call, pass, bind<T, false>(call));
+    }
+
+  private:
+    template <class T, bool plain>
+    static CrossEntropy<T, plain> bind(Call &call)
+    {
+        const float scale = call.real("logit_scale"), cap = call.real("softcap");
+        const float smoothing = call.real("label_smoothing");
+        return {
+            .rows = call.integer("rows"),
+            .vocab = int(call.integer("vocab")),
+            .logits = call.matrix<T>(logits),
+            .target = call.data<int64_t>("target"),
+            .ignore_index = call.integer("ignore_index"),
+            .scale = scale,
+            .cap = cap,
+            .scale_over_cap = cap > 0 ? scale / cap : 0,
+            .z_loss = call.real("z_loss"),
+            .on_target = 1 - smoothing,
+            .on_each = float(double(smoothing) / double(call.integer("vocab"))),
+            .row_loss = call.data<float>("loss"),
+            .d_row_loss = call.data<float>("d_loss"),
+            .d_row_loss_stride = call.chose("reduction", "none"),
+        };
+    }
+
+    template <class Driver, class Loss>
+    static void run_as(Call &call, Pass pass, Loss loss)
+    {
+        const bool mean = call.chose("reduction", "mean");
+        const bool totals = !call.chose("reduction", "none") && (pass == Pass::forward || pass == Pass::fused);
+        const auto reduce = [&](float *total, const float *terms, int64_t count) {
+            call.launch(reduce_rows, one_block(loss.rows), total, terms, count, mean, loss.target, loss.rows,
+                        loss.ignore_index);
+        };
+        if (totals)
+            loss.row_loss = call.scratch<float>(loss.rows);
+        if (mean && (pass == Pass::backward || pass == Pass::fused)) {
+            float *share = call.scratch<float>(1);
+            reduce(share, loss.d_row_loss, 1);
+            loss.d_row_loss = share;
+        }
+        sweep_rows<Driver>(call, loss, pass);
+        if (totals)
+            reduce(call.data<float>("loss"), loss.row_loss, loss.rows);
+    }
+};
+
+} // namespace losses

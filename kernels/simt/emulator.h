@@ -1,0 +1,32 @@
+/* Runs a grid of GPU threads on one host thread, as fibers. Kernels reach it through target_host.h. */
+#pragma once
+
+#include "simt/base.h"
+
+namespace simt::emulator
+{
+
+/* Where the running fiber is in its grid. */
+struct Place {
+    Grid grid;
+    int warp_size;
+    int64_t block_idx;
+    int thread_idx;
+    void *shared;
+};
+extern Place place;
+
+/* A barrier or a shuffle in the source. */
+struct Site {
+    const char *file;
+    int line;
+};
+
+/* Calls body(closure) once for each thread, in an order that the seed decides. Returns why it gave up, or null; the
+ * text lasts until the next run. Runs from several host threads take turns. */
+const char *run(Grid grid, int warp_size, uint64_t seed, void (*body)(void *), void *closure);
+
+void barrier(Site site);
+uint64_t shuffle_xor(uint64_t bits, int lane_mask, Site site);
+
+} // namespace simt::emulator

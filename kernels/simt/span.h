@@ -1,0 +1,113 @@
+/* Rows of any length, pitch and alignment, read and written a pack at a time. A pack that is aligned and lies wholly in
+ * its row moves in one access. Any other moves by elements, and touches nothing outside the row. */
+#pragma once
+
+#include "simt/numbers.h"
+
+namespace simt
+{
+
+/* Columns are ints, with room to step past the end. Offsets of rows are 64-bit. */
+constexpr int64_t max_span = INT32_MAX - (1 << 20);
+
+template <class T>
+struct alignas(Words) Elements {
+    T at[pack_size<T>];
+};
+
+template <class T>
+SIMT_COLD Pack<T> gather(const T *data, int size, int col, T fill)
+{
+    Elements<T> elements;
+    SIMT_EACH (T, i)
+        elements.at[i] = unsigned(col + i) < unsigned(size) ? data[col + i] : fill;
+    return bit_cast<Pack<T>>(elements);
+}
+
+template <class T>
+SIMT_COLD void scatter(T *data, int size, int col, Pack<T> pack)
+{
+    const auto elements = bit_cast<Elements<T>>(pack);
+    SIMT_EACH (T, i)
+        if (unsigned(col + i) < unsigned(size))
+            data[col + i] = elements.at[i];
+}
+
+/* The column, 0 or just below, from which a row's packs are aligned. */
+template <class T>
+SIMT_DEVICE int aligned_origin(const T *row)
+{
+    return -int(reinterpret_cast<uintptr_t>(row) % sizeof(Words) / sizeof(T));
+}
+
+/* How a whole pack moves. A tuned kernel may bring its own, with cache hints. */
+struct PlainAccess {
+    static SIMT_DEVICE Words load(const void *from)
+    {
+        return load_words(from);
+    }
+
+    static SIMT_DEVICE void store(void *to, Words words)
+    {
+        store_words(to, words);
+    }
+};
+
+/* Elements whose packs start at columns origin, origin + pack_size, and so on. The default is empty. */
+template <class T>
+struct Span {
+    T *data = nullptr;
+    int size = 0;
+    unsigned whole_below = 0; /* packs at columns from 0 up to this move in one access */
+
+    Span() = default;
+
+    SIMT_DEVICE Span(T *first, int count, int origin = 0)
+        : data(first), size(count),
+          whole_below(aligned_origin(first) == origin && count >= pack_size<T> ? count - pack_size<T> + 1 : 0)
+    {
+    }
+
+    SIMT_DEVICE bool whole(int col) const
+    {
+        return unsigned(col) < whole_below;
+    }
+
+    /* Elements outside the span read as `fill`. */
+    template <class Access = PlainAccess>
+    SIMT_DEVICE Pack<T> load(int col, T fill = {}) const
+    {
+        if (whole(col))
+            return {Access::load(data + col)};
+        return gather(data, size, col, fill);
+    }
+
+    template <class Access = PlainAccess>
+    SIMT_DEVICE void store(int col, Pack<T> pack) const
+    {
+        if (whole(col))
+            Access::store(data + col, pack.words);
+        else
+            scatter(data, size, col, pack);
+    }
+};
+
+template <class T>
+struct Matrix {
+    T *data;
+    int64_t rows, cols, pitch;
+
+    SIMT_DEVICE T *operator[](int64_t row_idx) const
+    {
+        return data + row_idx * pitch;
+    }
+
+    /* Empty past the last row, so that a thread with no row can keep in step with its block. */
+    SIMT_DEVICE Span<T> row(int64_t row_idx) const
+    {
+        const bool exists = row_idx < rows;
+        return {(*this)[exists ? row_idx : 0], exists ? int(cols) : 0};
+    }
+};
+
+} // namespace simt
