@@ -167,11 +167,10 @@ static int edit_distance(const char *a, const char *b)
     return d[m][n];
 }
 
-bool ug_fail_unknown(ug_error *error, const char *what, const char *word, const ug_names *choices)
+const char *ug_nearest(const char *word, const ug_names *choices)
 {
     const char *nearest = NULL;
     int least = (int)strnlen(word, LONGEST_WORD) / 3 + 2;
-    char *all = NULL;
     for (int64_t i = 0; i < choices->count; i++) {
         const char *choice = choices->items[i];
         const bool extends = strlen(choice) >= 3 && strncmp(word, choice, strlen(choice)) == 0;
@@ -180,9 +179,17 @@ bool ug_fail_unknown(ug_error *error, const char *what, const char *word, const 
             least = distance;
             nearest = choice;
         }
-        if (ug_names_find(choices, choice) == i)
-            ug_append(&all, ", ", "%s", choice);
     }
+    return nearest;
+}
+
+bool ug_fail_unknown(ug_error *error, const char *what, const char *word, const ug_names *choices)
+{
+    const char *nearest = ug_nearest(word, choices);
+    char *all = NULL;
+    for (int64_t i = 0; i < choices->count; i++)
+        if (ug_names_find(choices, choices->items[i]) == i)
+            ug_append(&all, ", ", "%s", choices->items[i]);
     if (nearest)
         ug_fail(error, "unknown %s '%s'; did you mean '%s'?", what, word, nearest);
     else if (all)

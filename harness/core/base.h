@@ -48,6 +48,9 @@ int64_t ug_names_find(const ug_names *names, const char *name); /* -1 if absent 
 ug_names ug_names_split(const char *words);                     /* at spaces; NULL gives the empty list */
 void ug_names_free(ug_names *names);
 
+/* The choice that the word is likely a misspelling of, or NULL. */
+const char *ug_nearest(const char *word, const ug_names *choices);
+
 /* Fails with "unknown WHAT 'WORD'; did you mean 'X'?", or with all the choices if none is near. */
 bool ug_fail_unknown(ug_error *error, const char *what, const char *word, const ug_names *choices);
 
