@@ -2,6 +2,7 @@
 #ifndef UG_OP_SAVED_H
 #define UG_OP_SAVED_H
 
+#include "core/safetensors.h"
 #include "op/case.h"
 
 typedef struct ug_saved {
@@ -20,6 +21,11 @@ typedef enum ug_saved_use {
  * gradient that is absent and not needed is given as zeros. Outputs keep the dtype they were saved in. */
 bool ug_saved_open(ug_saved *saved, const ug_op *op, const char *path, const ug_names *settings, ug_saved_use use,
                    ug_error *error);
+
+/* The same for tensors in memory. `name` stands for the path; it and the tensors' data must outlive `saved`. */
+bool ug_saved_bind(ug_saved *saved, const ug_op *op, const char *name, const ug_bundle *bundle,
+                   const ug_names *settings, ug_saved_use use, ug_error *error);
+
 void ug_saved_close(ug_saved *saved); /* also safe on all zeros, and after a failed open */
 
 #endif

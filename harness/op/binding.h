@@ -1,0 +1,19 @@
+/* The steps of ug_saved_bind: which saved tensor is which of the op's, what case they make, and their values. */
+#ifndef UG_OP_BINDING_H
+#define UG_OP_BINDING_H
+
+#include "op/saved.h"
+
+/* Indexed like the signature. NULL for a tensor that is absent or ignored. */
+typedef struct ug_binding {
+    const ug_named_tensor *sources[UG_MAX_TENSORS];
+} ug_binding;
+
+/* Finds the op's tensors by name, and refuses a bundle that lacks one which this use needs. */
+bool ug_bind_names(ug_binding *binding, const ug_op *op, const ug_bundle *bundle, ug_saved_use use, ug_error *error);
+
+/* Sets the case's dtype and params, checks it, and checks every source's shape against it. */
+bool ug_bind_case(const ug_binding *binding, ug_case *c, const ug_names *settings, const ug_names *metadata,
+                  ug_error *error);
+
+#endif

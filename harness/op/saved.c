@@ -1,0 +1,136 @@
+/* A saved tensor is used where it lies. Only one that is absent, or in another type than is needed, takes memory. */
+#include "op/saved.h"
+
+#include "core/tensor.h"
+#include "op/binding.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { CHUNK = 1024 };
+
+struct ug_saved_storage {
+    ug_safetensors file;
+    void *buffers[UG_MAX_TENSORS];
+};
+
+/* Gives the tensor zeros of its own. */
+static bool allocate(ug_saved *saved, int t, ug_error *error)
+{
+    const int64_t bytes = ug_tensor_bytes(&saved->tensors[t]);
+    saved->tensors[t].data = saved->storage->buffers[t] = calloc((size_t)UG_MAX(bytes, 1), 1);
+    return saved->tensors[t].data || ug_fail(error, "%s needs %s, and memory ran out", saved->c.op->tensors[t].name,
+                                             ug_show_bytes((double)bytes).text);
+}
+
+static void read_values(const ug_named_tensor *source, int64_t first, int64_t count, double *values)
+{
+    const int bytes = source->integer_bytes;
+    if (!bytes) {
+        ug_tensor_read(&source->tensor, first, count, values);
+        return;
+    }
+    const double range = ldexp(1, 8 * bytes);
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t code = 0;
+        memcpy(&code, (const char *)source->tensor.data + (first + i) * bytes, (size_t)bytes);
+        values[i] = (double)code - (source->is_signed && (double)code >= range / 2 ? range : 0);
+    }
+}
+
+static bool holds(ug_dtype dtype, double value)
+{
+    if (!ug_dtype_is_float(dtype) && !(fabs(value) < 0x1p53)) /* past that, a double may have rounded it */
+        return false;
+    const uint64_t mask = UINT64_MAX >> (64 - 8 * ug_dtype_bytes(dtype));
+    const double stored = ug_decode(ug_encode(value, dtype) & mask, dtype);
+    return stored == value || (isnan(stored) && isnan(value));
+}
+
+static bool convert(const ug_tensor *tensor, const ug_named_tensor *source, ug_error *error)
+{
+    double values[CHUNK];
+    const int64_t total = ug_tensor_count(tensor);
+    for (int64_t first = 0; first < total; first += CHUNK) {
+        const int64_t count = UG_MIN(total - first, CHUNK);
+        read_values(source, first, count, values);
+        for (int64_t i = 0; i < count; i++)
+            if (!holds(tensor->dtype, values[i]))
+                return ug_fail(error, "%s must be %s, which cannot hold %s%s = %s", source->name,
+                               ug_dtype_name(tensor->dtype), source->name,
+                               ug_show_index(&source->tensor, first + i).text, ug_show_number(values[i]).text);
+        ug_tensor_write(tensor, first, count, values);
+    }
+    return true;
+}
+
+static bool supply_default(ug_saved *saved, int t, ug_error *error)
+{
+    if (!allocate(saved, t, error))
+        return false;
+    const int64_t ones = saved->c.op->tensors[t].ones_if_absent ? ug_tensor_count(&saved->tensors[t]) : 0;
+    for (int64_t i = 0; i < ones; i++)
+        ug_tensor_set(&saved->tensors[t], i, 1);
+    return true;
+}
+
+static bool supply(ug_saved *saved, int t, const ug_named_tensor *source, ug_error *error)
+{
+    ug_tensor *tensor = &saved->tensors[t];
+    const bool is_input = ug_is_input(&saved->c.op->tensors[t]), is_float = ug_dtype_is_float(tensor->dtype);
+    if (!source)
+        return !is_input || supply_default(saved, t, error);
+    if (!is_input && is_float != ug_dtype_is_float(source->tensor.dtype))
+        return ug_fail(error, "%s must be saved in %s type", source->name, is_float ? "a floating" : "an integer");
+    if (!is_input)
+        tensor->dtype = source->integer_bytes ? UG_I64 : source->tensor.dtype;
+    if (tensor->dtype != source->tensor.dtype)
+        return allocate(saved, t, error) && convert(tensor, source, error);
+    tensor->data = source->tensor.data;
+    return true;
+}
+
+bool ug_saved_bind(ug_saved *saved, const ug_op *op, const char *name, const ug_bundle *bundle,
+                   const ug_names *settings, ug_saved_use use, ug_error *error)
+{
+    static const ug_names no_settings;
+    *saved = (ug_saved){.c = ug_case_of(op), .storage = ug_alloc(1, sizeof *saved->storage)};
+    saved->c.pattern = NULL;
+    saved->c.file = name;
+    ug_binding binding;
+    bool ok = ug_bind_names(&binding, op, bundle, use, error) &&
+              ug_bind_case(&binding, &saved->c, settings ? settings : &no_settings, &bundle->metadata, error);
+    if (ok)
+        ug_case_tensors(&saved->c, saved->tensors);
+    for (int t = 0; ok && op->tensors[t].name; t++)
+        ok = supply(saved, t, binding.sources[t], error);
+    if (ok && (!op->check_inputs || op->check_inputs(&saved->c, saved->tensors, error)))
+        return true;
+    ug_saved_close(saved);
+    return ug_fail(error, "%s: %s", name, error->message);
+}
+
+bool ug_saved_open(ug_saved *saved, const ug_op *op, const char *path, const ug_names *settings, ug_saved_use use,
+                   ug_error *error)
+{
+    *saved = (ug_saved){0};
+    ug_safetensors file;
+    if (ug_safetensors_open(&file, path, error) && ug_saved_bind(saved, op, path, &file.bundle, settings, use, error)) {
+        saved->storage->file = file;
+        return true;
+    }
+    ug_safetensors_close(&file);
+    return false;
+}
+
+void ug_saved_close(ug_saved *saved)
+{
+    if (saved->storage) {
+        ug_safetensors_close(&saved->storage->file);
+        for (int t = 0; t < UG_MAX_TENSORS; t++)
+            free(saved->storage->buffers[t]);
+        free(saved->storage);
+    }
+    *saved = (ug_saved){0};
+}
