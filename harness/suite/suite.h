@@ -34,6 +34,8 @@ typedef struct ug_suite {
     int64_t num_same_bits;
     ug_known *known;
     int64_t num_known;
+    ug_names *lists; /* own the kernels, archs and files that the cases share */
+    int64_t num_lists;
 } ug_suite;
 
 /* The words that a suite may use. */

@@ -1,0 +1,44 @@
+/* The state of one ug_suite_load, and the words of the suite language that add to it. */
+#ifndef UG_SUITE_LOADER_H
+#define UG_SUITE_LOADER_H
+
+#include "suite/declaration.h"
+#include "suite/suite.h"
+
+enum {
+    UG_MOST_CASES = 1000000, /* in a suite; also the combinations that one sweep may try for an op */
+    UG_MOST_MARKS = 10000    /* of same_bits, and of known */
+};
+
+typedef struct ug_input_file {
+    const ug_op *op;
+    const char *path; /* the suite owns it */
+} ug_input_file;
+
+typedef struct ug_loader {
+    ug_sandbox sandbox;
+    ug_suite *suite;
+    const ug_vocabulary *words;
+    const char *path;
+    char *models_text;
+    ug_input_file *files;
+    int64_t num_files;
+    int64_t num_swept; /* cases, with those dropped for want of a kernel; each sweep adds one or more */
+    bool declaring;    /* inside a declaration, as `where` is */
+} ug_loader;
+
+static inline ug_loader *ug_loader_of(lua_State *lua)
+{
+    return ug_sandbox_of(lua)->owner;
+}
+
+/* Each leaves its error in the declaration. */
+bool ug_declare_sweep(ug_loader *loader, ug_declaration *d);
+bool ug_declare_same_bits(ug_loader *loader, ug_declaration *d);
+bool ug_declare_known(ug_loader *loader, ug_declaration *d);
+
+/* Sets the global `models` from the presets on top of the stack. May raise, as may the Lua function hf_config. */
+void ug_set_models(lua_State *lua);
+int ug_lua_hf_config(lua_State *lua);
+
+#endif
