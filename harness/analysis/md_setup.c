@@ -1,9 +1,11 @@
 /* The foot of the Markdown report: a line for each run, with what a reader needs to weigh or repeat its figures. */
-#include "analysis/figures.h"
 #include "analysis/formats.h"
+#include "analysis/groups.h"
 #include "analysis/markdown.h"
 
 #include <stdlib.h>
+
+enum { MOST_METHODS = 8 }; /* there are four, each cold or warm */
 
 static void add_text(char **line, const char *label, const char *text)
 {
@@ -13,32 +15,31 @@ static void add_text(char **line, const char *label, const char *text)
 
 static void add_rate(char **line, const char *label, double per_second, const char *unit)
 {
-    /* From here on three digits would round to 1000 G. */
-    const bool tera = per_second >= 999.5e9;
+    const double four_digits = 999.5; /* from here on, three digits would print with an exponent */
+    const bool tera = per_second >= four_digits * 1e9;
     const double scaled = per_second / (tera ? 1e12 : 1e9);
     if (per_second > 0)
-        ug_append(line, ", ", "%s %.*g %s%s/s", label, scaled < 999.5 ? 3 : 5, scaled, tera ? "T" : "G", unit);
+        ug_append(line, ", ", "%s %.*g %s%s/s", label, scaled < four_digits ? 3 : 4, scaled, tera ? "T" : "G", unit);
 }
 
-static void add_method(ug_names *methods, const ug_result *result)
+static void add_method(ug_groups *methods, const ug_result *result)
 {
     if (!result->method)
         return;
     char *method = result->cache ? ug_format("%s (%s cache)", result->method, result->cache) : ug_copy(result->method);
-    if (ug_names_find(methods, method) < 0)
-        ug_names_add(methods, method);
+    ug_groups_add(methods, method, result);
     free(method);
 }
 
-static void print_run(FILE *out, const ug_run *run, const ug_names *methods)
+static void print_run(FILE *out, const ug_run *run, const ug_groups *methods)
 {
     char *line = NULL;
     add_text(&line, "", run->device);
     add_text(&line, "driver ", run->driver);
     add_rate(&line, "copy", run->copy_bytes_per_s, "B");
     add_rate(&line, "GEMM", run->gemm_flops_per_s, "FLOP");
-    for (int64_t i = 0; i < methods->count; i++)
-        ug_append(&line, i ? " and " : ", ", "%s%s", i ? "" : "timing ", methods->items[i]);
+    for (int64_t i = 0; i < UG_MIN(methods->count, MOST_METHODS); i++)
+        ug_append(&line, i ? " and " : ", ", "%s%s", i ? "" : "timing ", methods->items[i].key);
     add_text(&line, "suite ", run->suite);
     add_text(&line, "shard ", run->shard);
     ug_append(&line, ", ", "seed %lld", (long long)run->seed);
@@ -52,7 +53,7 @@ static void print_run(FILE *out, const ug_run *run, const ug_names *methods)
 
 void ug_md_setup(FILE *out, const ug_records *records)
 {
-    ug_names *methods = ug_alloc((size_t)records->num_runs, sizeof *methods);
+    ug_groups *methods = ug_alloc((size_t)records->num_runs, sizeof *methods);
     for (int64_t i = 0; i < records->num_results; i++) {
         const ug_result *result = &records->results[i];
         if (result->run >= 0 && result->run < records->num_runs)
@@ -60,7 +61,7 @@ void ug_md_setup(FILE *out, const ug_records *records)
     }
     for (int64_t i = 0; i < records->num_runs; i++) {
         print_run(out, &records->runs[i], &methods[i]);
-        ug_names_free(&methods[i]);
+        ug_groups_free(&methods[i]);
     }
     free(methods);
 }

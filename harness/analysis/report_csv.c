@@ -25,10 +25,16 @@ static void write_text(FILE *out, const char *raw)
     free(text);
 }
 
+/* Reads back exactly. Searching for the shortest such decimal would take most of a large report's time. */
 static void write_real(FILE *out, double x)
 {
-    if (!isnan(x))
-        fputs(ug_show_number(x).text, out);
+    if (isnan(x))
+        return;
+    char text[32];
+    snprintf(text, sizeof text, "%.15g", x);
+    if (strtod(text, NULL) != x)
+        snprintf(text, sizeof text, "%.17g", x);
+    fputs(text, out);
 }
 
 static void write_cell(FILE *out, const ug_column *column, const ug_result *result)
