@@ -35,7 +35,7 @@ def tidy(source: str, database_folder: str) -> bool:
 
 def main(build: str, *prefixes: str) -> int:
     database = Path(build) / "compile_commands.json"
-    commands = host_commands(database, list(prefixes) or ["."]) if database.is_file() else {}
+    commands = host_commands(database, list(prefixes) or ["/"]) if database.is_file() else {}
     if not commands:
         sys.exit(f"{database} is missing or names none of the sources; scripts/test builds it")
     largest_first = sorted(commands, key=os.path.getsize, reverse=True)
