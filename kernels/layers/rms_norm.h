@@ -114,7 +114,8 @@ inline int64_t max_serial_rows(int64_t rows)
     return int64_t(2 * std::sqrt(double(rows)));
 }
 
-constexpr int part_cols = 32; /* to a block of sum_parts */
+constexpr int part_cols = 16; /* to a block of sum_parts */
+constexpr int batch = 16;     /* parts that a thread of it loads at once, since its time is all latency */
 
 /* d_weight = the column sums of parts[num_parts][hidden], in f64 and in a fixed order. */
 template <class T>
@@ -125,8 +126,14 @@ void sum_parts(T *d_weight, const float *parts, int64_t num_parts, int hidden)
     const int num_slices = num_threads() / part_cols;
     const int64_t col = block_idx() * part_cols + thread_idx() % part_cols;
     double sum = 0;
-    for (int64_t part = thread_idx() / part_cols; part < num_parts && col < hidden; part += num_slices)
-        sum += parts[part * hidden + col];
+    for (int64_t first = thread_idx() / part_cols; first < num_parts && col < hidden; first += batch * num_slices) {
+        float terms[batch];
+        SIMT_UNROLL
+        for (int i = 0; i < batch; i++)
+            terms[i] = first + i * num_slices < num_parts ? parts[(first + i * num_slices) * hidden + col] : 0;
+        for (const float term : terms)
+            sum += term;
+    }
     slices[thread_idx()] = sum;
     barrier();
     if (thread_idx() >= part_cols || col >= hidden)
@@ -139,7 +146,7 @@ void sum_parts(T *d_weight, const float *parts, int64_t num_parts, int hidden)
 template <class T>
 void finish_d_weight(Call &call, const RmsNorm<T> &op, const float *parts, int64_t num_parts)
 {
-    const int num_threads = Teams::of(ceil_div(num_parts, 8) * part_cols, max_threads, 64).num_threads();
+    const int num_threads = Teams::of(ceil_div(num_parts, batch) * part_cols, max_threads, 64).num_threads();
     call.launch(sum_parts<T>, {ceil_div(op.hidden, part_cols), num_threads, num_threads * sizeof(double)}, op.d_weight,
                 parts, num_parts, op.hidden);
 }

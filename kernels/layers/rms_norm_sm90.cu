@@ -12,7 +12,7 @@ namespace
 {
 
 constexpr int cols_per_thread = 16;
-constexpr int ring_rows = 3; /* in flight for each team of the backward */
+constexpr int ring_rows = 2; /* in flight for each team of the backward */
 constexpr int usual_threads = 256;
 constexpr int roomy_threads = 512; /* the largest block whose threads have the registers for the backward */
 

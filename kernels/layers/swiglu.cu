@@ -1,17 +1,4 @@
-/* The portable swiglu. */
+/* The portable swiglu. Two packs a thread keep memory busy on GPUs that hold fewer threads. */
 #include "layers/swiglu.h"
 
-namespace layers
-{
-namespace
-{
-
-struct Portable {
-    static constexpr int num_packs = 2, block_threads = 256;
-    using Access = PlainAccess;
-};
-
-const Registration portable{swiglu_kernel<Portable>("portable", nullptr)};
-
-} // namespace
-} // namespace layers
+static const simt::Registration portable{layers::swiglu_kernel<2>("portable", nullptr)};

@@ -1,7 +1,6 @@
 /* swiglu, with the clamps fused in. Nothing is saved: the backward computes the sigmoid again.
  *
- * A Tuning gives num_packs, how many packs of each tensor a thread loads before it computes; block_threads; and the
- * Access that moves them. */
+ * Kernels differ in num_packs, how many packs of each tensor a thread loads before it computes. */
 #pragma once
 
 #include "simt/simt.h"
@@ -10,6 +9,8 @@ namespace layers
 {
 
 using namespace simt;
+
+constexpr int block_threads = 256;
 
 struct Gating {
     float limit; /* infinite when off */
@@ -86,13 +87,12 @@ struct Tiled {
     int team_size;
 };
 
-template <class T, class Map, class Tuning>
-SIMT_KERNEL(Tuning::block_threads)
+template <class T, class Map, int num_packs>
+SIMT_KERNEL(block_threads)
 void map_tiles(Tiled<T, Map::num_inputs + Map::num_outputs> tiled, Gating gating)
 {
-    using Access = typename Tuning::Access;
     const Team team(tiled.team_size);
-    const int stride = team.size * pack_size<T>, tile_cols = stride * Tuning::num_packs;
+    const int stride = team.size * pack_size<T>, tile_cols = stride * num_packs;
     const int64_t row_idx = team.idx / tiled.tiles_per_row;
     if (row_idx >= tiled.rows)
         return;
@@ -101,23 +101,23 @@ void map_tiles(Tiled<T, Map::num_inputs + Map::num_outputs> tiled, Gating gating
     const auto tile = [&](int tensor_idx) { return Span<T>(tiled.tensors[tensor_idx][row_idx] + start, size); };
     const int first_col = team.rank * pack_size<T>;
 
-    Pack<T> in[Tuning::num_packs][Map::num_inputs], out[Map::num_outputs];
+    Pack<T> in[num_packs][Map::num_inputs], out[Map::num_outputs];
     SIMT_UNROLL
-    for (int p = 0; p < Tuning::num_packs; p++) {
+    for (int p = 0; p < num_packs; p++) {
         SIMT_UNROLL
         for (int t = 0; t < Map::num_inputs; t++)
-            in[p][t] = tile(t).template load<Access>(first_col + p * stride);
+            in[p][t] = tile(t).load(first_col + p * stride);
     }
     SIMT_UNROLL
-    for (int p = 0; p < Tuning::num_packs; p++) {
+    for (int p = 0; p < num_packs; p++) {
         Map::apply(gating, in[p], out);
         SIMT_UNROLL
         for (int t = 0; t < Map::num_outputs; t++)
-            tile(Map::num_inputs + t).template store<Access>(first_col + p * stride, out[t]);
+            tile(Map::num_inputs + t).store(first_col + p * stride, out[t]);
     }
 }
 
-template <class T, class Map, class Tuning>
+template <class T, class Map, int num_packs>
 void launch_map(Call &call)
 {
     constexpr int count = Map::num_inputs + Map::num_outputs;
@@ -131,23 +131,23 @@ void launch_map(Call &call)
         tiled.cols *= tiled.rows;
         tiled.rows = 1;
     }
-    const int64_t threads_per_row = ceil_div(tiled.cols, Tuning::num_packs * pack_size<T>);
-    const Teams teams = Teams::of(threads_per_row, Tuning::block_threads);
+    const int64_t threads_per_row = ceil_div(tiled.cols, num_packs * pack_size<T>);
+    const Teams teams = Teams::of(threads_per_row, block_threads);
     tiled.team_size = teams.size;
     tiled.tiles_per_row = ceil_div(threads_per_row, teams.size);
 
     const float limit = call.real("limit");
     const Gating gating = {limit > 0 ? limit : INFINITY, call.real("alpha"), call.real("up_offset")};
-    call.launch(map_tiles<T, Map, Tuning>, teams.grid(tiled.rows * tiled.tiles_per_row), tiled, gating);
+    call.launch(map_tiles<T, Map, num_packs>, teams.grid(tiled.rows * tiled.tiles_per_row), tiled, gating);
 }
 
-template <template <class> class Map, class Tuning>
+template <template <class> class Map, int num_packs>
 void swiglu_pass(Call &call)
 {
-    call.dispatch("gate", [&](auto zero) { launch_map<decltype(zero), Map<decltype(zero)>, Tuning>(call); });
+    call.dispatch("gate", [&](auto zero) { launch_map<decltype(zero), Map<decltype(zero)>, num_packs>(call); });
 }
 
-template <class Tuning>
+template <int num_packs>
 ug_kernel swiglu_kernel(const char *name, const char *archs)
 {
     return {
@@ -155,8 +155,8 @@ ug_kernel swiglu_kernel(const char *name, const char *archs)
         .name = name,
         .contract = "f32",
         .archs = archs,
-        .forward = entry<swiglu_pass<SwigluForward, Tuning>>,
-        .backward = entry<swiglu_pass<SwigluBackward, Tuning>>,
+        .forward = entry<swiglu_pass<SwigluForward, num_packs>>,
+        .backward = entry<swiglu_pass<SwigluBackward, num_packs>>,
     };
 }
 

@@ -1,18 +1,6 @@
-/* swiglu for Hopper. The op only streams, so tuning is a matter of tile size and cache policy. */
+/* swiglu for Hopper. The op only streams, and with one pack a thread and plain accesses it does so at the rate of a
+ * copy. Hints to evict early make it slower. */
 #include "layers/swiglu.h"
 #include "simt/sm90.h"
 
-namespace layers
-{
-namespace
-{
-
-struct Hopper {
-    static constexpr int num_packs = 1, block_threads = 256;
-    using Access = sm90::StreamingAccess;
-};
-
-const Registration tuned{swiglu_kernel<Hopper>("sm90", sm90::archs)};
-
-} // namespace
-} // namespace layers
+static const simt::Registration tuned{layers::swiglu_kernel<1>("sm90", simt::sm90::archs)};

@@ -71,10 +71,12 @@ struct CrossEntropy {
     {
         Floats<T> z = widen(pack);
         if (!plain && cap > 0) {
+            SIMT_EACH (T, i)
+                z[i] *= scale_over_cap;
+            const Floats<T> t = simt::tanh(z);
             SIMT_EACH (T, i) {
-                const float t = tanhf(z[i] * scale_over_cap);
-                z[i] = rounded_product(cap, t);
-                bend[i] = 1 - t * t;
+                z[i] = rounded_product(cap, t[i]);
+                bend[i] = 1 - t[i] * t[i];
             }
         } else {
             SIMT_EACH (T, i) {

@@ -114,19 +114,9 @@ struct Domino {
         return row;
     }
 
-    /* The op requires this rounding. f32 is wide enough that rounding to it first changes nothing. */
-    static SIMT_DEVICE Pack<T> corrected(const Pack<T> *packs)
-    {
-        Floats<T> sum = widen(packs[0]);
-        const Floats<T> addend = widen(packs[1]);
-        SIMT_EACH (T, i)
-            sum[i] += addend[i];
-        return narrow(sum);
-    }
-
     SIMT_DEVICE void absorb(Tally &tally, const Row &row, const Pack<T> *packs, int col) const
     {
-        const Pack<T> final = corrected(packs);
+        const Pack<T> final = packs[0] + packs[1]; /* rounded to T, as the op requires */
         tally.final.absorb(final, col);
         tally.base.absorb(packs[0], col);
         if (holds<T>(col, row.target)) {
@@ -157,7 +147,7 @@ struct Domino {
 
     SIMT_DEVICE void differentiate(const Row &row, const Slope &slope, Pack<T> *packs, int col) const
     {
-        Floats<T> d_final = widen(corrected(packs)), d_base = widen(packs[0]);
+        Floats<T> d_final = widen(packs[0] + packs[1]), d_base = widen(packs[0]);
         SIMT_EACH (T, i) {
             d_final[i] = slope.final_p(d_final[i]);
             d_base[i] = slope.base_p(d_base[i]);

@@ -47,7 +47,9 @@ void sweep_from_memory(Loss loss, Sweeps<typename Loss::Summary> sweeps, int tea
         return;
     if (row.ignored())
         return write_zeros(row, first_col, stride);
-    const auto slope = loss.slope(loss.upstream(team.idx), sweeps.summarise ? summary : sweeps.saved[team.idx]);
+    if (!sweeps.summarise)
+        summary = sweeps.saved[team.idx];
+    const auto slope = loss.slope(loss.upstream(team.idx), summary);
     for (int col = first_col; col < loss.vocab; col += stride) {
         load_packs<Loss>(packs, row, col);
         write_gradients(loss, row, slope, packs, col);

@@ -16,11 +16,6 @@ SIMT_DEVICE float widen(float x)
     return x;
 }
 
-SIMT_DEVICE float widen(bf16 x)
-{
-    return bit_cast<float>(uint32_t(x.bits) << 16);
-}
-
 /* To nearest even. */
 template <class T>
 SIMT_DEVICE T narrow(float x)
@@ -101,6 +96,20 @@ SIMT_DEVICE Pack<T> narrow(const Floats<T> &x)
     return pack;
 }
 
+/* Sums rounded to T. */
+template <class T>
+SIMT_DEVICE Pack<T> operator+(Pack<T> a, Pack<T> b)
+{
+    SIMT_UNROLL
+    for (int i = 0; i < 4; i++) {
+        if constexpr (is_same_v<T, float>)
+            a.words.at[i] = bit_cast<uint32_t>(bit_cast<float>(a.words.at[i]) + bit_cast<float>(b.words.at[i]));
+        else
+            a.words.at[i] = add_pairs(T{}, a.words.at[i], b.words.at[i]);
+    }
+    return a;
+}
+
 /* Combines a pack's elements as a balanced tree. */
 template <class T, class Combine>
 SIMT_DEVICE float fold(Floats<T> x, Combine combine)
@@ -135,5 +144,29 @@ struct Min {
         return a < b ? a : b;
     }
 };
+
+/* Within 2 ulp. A pack whose elements are all small, as they are under most soft caps, needs no exponential. */
+template <class T>
+SIMT_DEVICE Floats<T> tanh(Floats<T> x)
+{
+    const float largest = fold(x, [](float a, float b) { return fmaxf(fabsf(a), fabsf(b)); });
+    if (largest > 0.625f) {
+        SIMT_EACH (T, i)
+            x[i] = tanhf(x[i]);
+        return x;
+    }
+    SIMT_EACH (T, i) {
+        /* (tanh x - x) / x³, interpolated in x² at the Chebyshev points of [0, 0.625²]. */
+        const float square = x[i] * x[i];
+        float p = 0x1.2c83cp-9f;
+        p = p * square - 0x1.116a16p-7f;
+        p = p * square + 0x1.64a976p-6f;
+        p = p * square - 0x1.ba08c4p-5f;
+        p = p * square + 0x1.1110eap-3f;
+        p = p * square - 0x1.555556p-2f;
+        x[i] += x[i] * square * p;
+    }
+    return x;
+}
 
 } // namespace simt

@@ -38,19 +38,6 @@ SIMT_DEVICE void wait()
     asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory");
 }
 
-/* For data that is touched once: it is the first to leave the caches. */
-struct StreamingAccess {
-    static SIMT_DEVICE Words load(const void *from)
-    {
-        return bit_cast<Words>(__ldcs(static_cast<const uint4 *>(from)));
-    }
-
-    static SIMT_DEVICE void store(void *to, Words words)
-    {
-        __stcs(static_cast<uint4 *>(to), bit_cast<uint4>(words));
-    }
-};
-
 /* A kernel with its block's shape. Construction lifts CUDA's default limits on shared memory and cluster size. */
 template <class... Params>
 class Launcher

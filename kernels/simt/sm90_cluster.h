@@ -1,7 +1,7 @@
 /* A reduction across the blocks of a Hopper cluster.
  *
  * Each block sends its value straight into every block's shared memory with st.async, and waits on an mbarrier that
- * counts the bytes. Unlike a cluster barrier, that does not wait for the thread's earlier stores to global memory. */
+ * counts the bytes. That needs no fence, and no block reads another's memory. */
 #pragma once
 
 #include "simt/sm90.h"
@@ -21,52 +21,46 @@ SIMT_DEVICE int cluster_rank()
     return __clusterRelativeBlockRank();
 }
 
+SIMT_DEVICE int64_t cluster_idx()
+{
+    return __clusterIdx().x;
+}
+
+/* Lives in shared memory, and serves one reduction. Every thread of the cluster calls open(), and later reduce(). */
 template <class V>
-class ClusterReducer
+class Mailbox
 {
     static_assert(sizeof(V) % sizeof(uint32_t) == 0, "values travel as words");
     static constexpr int num_words = sizeof(V) / sizeof(uint32_t);
 
   public:
-    /* In shared memory. Rounds alternate between two halves: a block can be one round ahead of another, but not two. */
-    struct Mailbox {
-        uint64_t arrived[2];
-        uint32_t words[2][max_cluster_size][num_words];
-    };
-
-    /* Every thread of the cluster must call this. */
-    SIMT_DEVICE explicit ClusterReducer(Mailbox &mailbox) : mailbox_(mailbox)
+    SIMT_DEVICE void open()
     {
         if (cluster_size() == 1)
             return;
-        if (thread_idx() == 0) {
-            for (uint64_t &arrived : mailbox.arrived)
-                asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(&arrived)) : "memory");
-            asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-        }
-        asm volatile("barrier.cluster.arrive.relaxed;\n barrier.cluster.wait;" ::: "memory");
+        if (thread_idx() == 0)
+            asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;\n"
+                         "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;\n"
+                         "fence.mbarrier_init.release.cluster;" ::"r"(shared_address(&arrived_)),
+                         "r"(cluster_size() * int(sizeof(V)))
+                         : "memory");
+        asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
     }
 
-    /* Takes the block's value from each of its threads, and gives them the cluster's. The block must pass a barrier
-     * between two calls. */
+    /* Takes the block's value from each of its threads, and gives them the cluster's. No block returns before all
+     * that was sent to it has arrived, so it may then exit. */
     SIMT_DEVICE V reduce(V value)
     {
         if (cluster_size() == 1)
             return value;
-        const unsigned half = round_ % 2, parity = round_ / 2 % 2;
-        const uint32_t arrived = shared_address(&mailbox_.arrived[half]);
-        round_++;
-
-        if (thread_idx() == 0)
-            asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(arrived),
-                         "r"(cluster_size() * int(sizeof(V)))
-                         : "memory");
+        const uint32_t arrived = shared_address(&arrived_);
+        asm volatile("barrier.cluster.wait;" ::: "memory"); /* every mailbox is open */
         if (thread_idx() < cluster_size())
-            send(value, in_block(thread_idx(), shared_address(mailbox_.words[half][cluster_rank()])),
+            send(value, in_block(thread_idx(), shared_address(&values_[cluster_rank()])),
                  in_block(thread_idx(), arrived));
-        while (!has_completed(arrived, parity)) {
+        while (!has_completed(arrived)) {
         }
-        return merge_values(reinterpret_cast<const V *>(mailbox_.words[half]), cluster_size());
+        return merge_values(values_, cluster_size());
     }
 
   private:
@@ -91,20 +85,20 @@ class ClusterReducer
                          : "memory");
     }
 
-    static SIMT_DEVICE bool has_completed(uint32_t arrived, unsigned parity)
+    static SIMT_DEVICE bool has_completed(uint32_t arrived)
     {
         uint32_t done;
         asm volatile("{ .reg .pred p;\n"
-                     "mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 p, [%1], %2;\n"
+                     "mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 p, [%1], 0;\n"
                      "selp.u32 %0, 1, 0, p; }"
                      : "=r"(done)
-                     : "r"(arrived), "r"(parity)
+                     : "r"(arrived)
                      : "memory");
         return done;
     }
 
-    Mailbox &mailbox_;
-    unsigned round_ = 0;
+    uint64_t arrived_;
+    V values_[max_cluster_size];
 };
 
 } // namespace simt::sm90

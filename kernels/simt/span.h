@@ -40,19 +40,6 @@ SIMT_DEVICE int aligned_origin(const T *row)
     return -int(reinterpret_cast<uintptr_t>(row) % sizeof(Words) / sizeof(T));
 }
 
-/* How a whole pack moves. A tuned kernel may bring its own, with cache hints. */
-struct PlainAccess {
-    static SIMT_DEVICE Words load(const void *from)
-    {
-        return load_words(from);
-    }
-
-    static SIMT_DEVICE void store(void *to, Words words)
-    {
-        store_words(to, words);
-    }
-};
-
 /* Elements whose packs start at columns origin, origin + pack_size, and so on. The default is empty. */
 template <class T>
 struct Span {
@@ -74,19 +61,17 @@ struct Span {
     }
 
     /* Elements outside the span read as `fill`. */
-    template <class Access = PlainAccess>
     SIMT_DEVICE Pack<T> load(int col, T fill = {}) const
     {
         if (whole(col))
-            return {Access::load(data + col)};
+            return {load_words(data + col)};
         return gather(data, size, col, fill);
     }
 
-    template <class Access = PlainAccess>
     SIMT_DEVICE void store(int col, Pack<T> pack) const
     {
         if (whole(col))
-            Access::store(data + col, pack.words);
+            store_words(data + col, pack.words);
         else
             scatter(data, size, col, pack);
     }

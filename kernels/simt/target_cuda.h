@@ -82,6 +82,11 @@ SIMT_DEVICE To bit_cast(From from)
     return to;
 }
 
+SIMT_DEVICE float widen(bf16 x)
+{
+    return bit_cast<float>(uint32_t(x.bits) << 16);
+}
+
 SIMT_DEVICE float widen(f16 x)
 {
     return __half2float(__ushort_as_half(x.bits));
@@ -95,6 +100,16 @@ SIMT_DEVICE uint32_t narrow_pair(bf16, float low, float high)
 SIMT_DEVICE uint32_t narrow_pair(f16, float low, float high)
 {
     return bit_cast<uint32_t>(__floats2half2_rn(low, high));
+}
+
+SIMT_DEVICE uint32_t add_pairs(bf16, uint32_t a, uint32_t b)
+{
+    return bit_cast<uint32_t>(__hadd2_rn(bit_cast<__nv_bfloat162>(a), bit_cast<__nv_bfloat162>(b)));
+}
+
+SIMT_DEVICE uint32_t add_pairs(f16, uint32_t a, uint32_t b)
+{
+    return bit_cast<uint32_t>(__hadd2_rn(bit_cast<__half2>(a), bit_cast<__half2>(b)));
 }
 
 SIMT_DEVICE float exp2(float x)

@@ -88,6 +88,11 @@ inline void store_words(void *to, Words words)
 
 using std::bit_cast;
 
+inline float widen(bf16 x)
+{
+    return bit_cast<float>(uint32_t(x.bits) << 16);
+}
+
 inline float widen(f16 x)
 {
     const uint32_t sign = uint32_t(x.bits & 0x8000) << 16, size = x.bits & 0x7fff;
@@ -124,6 +129,14 @@ template <class T>
 uint32_t narrow_pair(T format, float low, float high)
 {
     return nearest_bits(format, low) | nearest_bits(format, high) << 16;
+}
+
+/* Two correctly rounded sums. f32 has more than twice the precision of T, so rounding to it first changes nothing. */
+template <class T>
+uint32_t add_pairs(T format, uint32_t a, uint32_t b)
+{
+    const auto sum = [&](int shift) { return widen(T{uint16_t(a >> shift)}) + widen(T{uint16_t(b >> shift)}); };
+    return narrow_pair(format, sum(0), sum(16));
 }
 
 /* The next three are within 2 ulp. exp2 and reciprocal may flush subnormals. */
