@@ -95,10 +95,12 @@ struct Portable {
         float *rstd = call.scratch<float>(op.rows);
         call.launch(differentiate_rows<T>, teams.grid(op.rows, sizeof(RowSums)), op, teams.size, rstd);
 
-        constexpr int64_t usual_part_rows = 64; /* many threads, yet few parts beside the rows that they sum */
-        const int64_t part_rows = std::min(usual_part_rows, max_serial_rows(op.rows));
-        const int64_t num_parts = ceil_div(op.rows, part_rows);
+        /* Enough parts to fill the GPU with threads, so long as they stay small beside the rows that they sum. */
+        constexpr int64_t least_part_rows = 16;
         const int packs_per_row = int(ceil_div(op.hidden, pack_size<T>));
+        const int64_t filling = ceil_div(op.rows * packs_per_row, int64_t(call.raw->multiprocessors) * max_threads);
+        const int64_t part_rows = std::min(std::max(filling, least_part_rows), max_serial_rows(op.rows));
+        const int64_t num_parts = ceil_div(op.rows, part_rows);
         float *parts = call.scratch<float>(num_parts * op.hidden);
         call.launch(sum_columns<T>, {ceil_div(num_parts * packs_per_row, max_team), max_team}, op, rstd, packs_per_row,
                     part_rows, parts);

@@ -117,10 +117,10 @@ inline int64_t max_serial_rows(int64_t rows)
 constexpr int part_cols = 16; /* to a block of sum_parts */
 constexpr int batch = 16;     /* parts that a thread of it loads at once, since its time is all latency */
 
-/* d_weight = the column sums of parts[num_parts][hidden], in f64 and in a fixed order. */
+/* d_weight = the column sums of parts[num_parts][hidden], in f64 and in a fixed order. Static, because the files that
+ * include it are built for different GPUs and the linker must not choose one copy. */
 template <class T>
-SIMT_KERNEL(max_threads)
-void sum_parts(T *d_weight, const float *parts, int64_t num_parts, int hidden)
+static SIMT_KERNEL(max_threads) void sum_parts(T *d_weight, const float *parts, int64_t num_parts, int hidden)
 {
     double *slices = static_cast<double *>(shared_memory());
     const int num_slices = num_threads() / part_cols;
@@ -144,7 +144,7 @@ void sum_parts(T *d_weight, const float *parts, int64_t num_parts, int hidden)
 }
 
 template <class T>
-void finish_d_weight(Call &call, const RmsNorm<T> &op, const float *parts, int64_t num_parts)
+static void finish_d_weight(Call &call, const RmsNorm<T> &op, const float *parts, int64_t num_parts)
 {
     const int num_threads = Teams::of(ceil_div(num_parts, batch) * part_cols, max_threads, 64).num_threads();
     call.launch(sum_parts<T>, {ceil_div(op.hidden, part_cols), num_threads, num_threads * sizeof(double)}, op.d_weight,

@@ -129,7 +129,7 @@ struct Layout {
         constexpr int size = pack_size<typename Loss::Element>;
         constexpr size_t step_bytes = Loss::num_streams * block_threads * sizeof(Words);
         const int64_t num_packs = ceil_div(vocab + size - 1, size); /* at the worst origin */
-        for (;; cluster_size *= 2) {
+        for (;; cluster_size++) {
             num_steps = int(ceil_div(num_packs, cluster_size * block_threads));
             if (num_steps * step_bytes <= size_t(slice_kib) << 10 || cluster_size == sm90::max_cluster_size)
                 break;

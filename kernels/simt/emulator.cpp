@@ -30,8 +30,8 @@ enum class Wait { end, barrier, shuffle };
 
 struct Thread {
     Fiber fiber;
-    Wait wait;
     Site site;
+    Wait wait;
     int lane_mask; /* of a shuffle */
     uint64_t offered, received;
 };

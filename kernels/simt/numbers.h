@@ -64,7 +64,7 @@ struct Floats {
 };
 
 /* A loop over a pack's elements, unrolled so that they stay in registers. */
-#define SIMT_EACH(T, i) SIMT_UNROLL for (int i = 0; i < simt::pack_size<T>; i++)
+#define SIMT_EACH(T, i) SIMT_UNROLL for (int i = 0; (i) < simt::pack_size<T>; (i)++)
 
 template <class T>
 SIMT_DEVICE Floats<T> widen(Pack<T> pack)

@@ -137,7 +137,7 @@ TEST(teams_of_every_size_reduce_twice_in_a_row)
                 const Team team(teams.size);
                 const double ranks = team.reduce(Sums<double>{{double(team.rank)}}).at[0];
                 const double ids = team.reduce(Sums<double>{{double(team.idx)}}).at[0];
-                right += ranks == team.size * (team.size - 1) / 2 && ids == double(team.size * team.idx);
+                right += ranks == team.size * (team.size - 1) / 2.0 && ids == double(team.size * team.idx);
             });
             assert_int_equal(right, 2 * teams.num_threads());
         }

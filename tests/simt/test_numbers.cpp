@@ -104,7 +104,7 @@ TEST(spans_touch_their_own_elements_only)
                 const int origin = align ? aligned_origin(memory + start) : 0;
                 const Span<f16> span(memory + start, size, origin);
                 assert_int_equal(span.whole(origin + 8), (align || start == 8) && origin + 16 <= size);
-                assert_true(negate(span, origin) == float(size * start + size * (size - 1) / 2));
+                assert_true(negate(span, origin) == size * start + size * (size - 1) / 2.0);
                 for (int i = 0; i < 48; i++)
                     assert_true(widen(memory[i]) == float(i >= start && i < start + size ? -i : i));
             }
