@@ -14,4 +14,5 @@ add_custom_target(ug_version_header BYPRODUCTS ${header}
           -P ${CMAKE_CURRENT_LIST_FILE} VERBATIM)
 add_library(ug_version INTERFACE)
 target_include_directories(ug_version INTERFACE ${PROJECT_BINARY_DIR}/generated)
+target_compile_definitions(ug_version INTERFACE "UG_COMPILER=\"${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}\"")
 add_dependencies(ug_version ug_version_header)

@@ -65,7 +65,7 @@ static const ug_column output_columns[] = {
 
 #define RECORD ug_sample
 static const ug_column sample_columns[] = {
-    COLUMN(time_ns, REAL, "ns", "The span of forward plus backward"),
+    COLUMN(time_ns, REAL, "ns", "Forward plus backward"),
     COLUMN(forward_ns, REAL, "ns", "The forward pass; NaN for a fused kernel"),
     COLUMN(backward_ns, REAL, "ns", "The backward pass; NaN for a fused kernel"),
     COLUMN(clock_mhz, REAL, "MHz", "The device's clock over the sample"),
@@ -96,11 +96,12 @@ static const ug_column result_columns[] = {
     COLUMN(spread_used, REAL, "", "The largest of the outputs': above 1 fails"),
     COLUMN(coverage, REAL, "", "Judged elements over all elements"),
     COLUMN(judge_ns, REAL, "ns", "Wall time of the oracle's pass, shared by kernels of one case and contract"),
-    COLUMN(time_ns, REAL, "ns", "The median span of forward plus backward"),
+    COLUMN(time_ns, REAL, "ns", "The median of forward plus backward: the span, or under cupti the busy time"),
     COLUMN(time_q1_ns, REAL, "ns", "Its lower quartile"),
     COLUMN(time_q3_ns, REAL, "ns", "Its upper quartile"),
     COLUMN(forward_ns, REAL, "ns", "The median forward pass; NaN for a fused kernel"),
     COLUMN(backward_ns, REAL, "ns", "The median backward pass; NaN for a fused kernel"),
+    COLUMN(span_ns, REAL, "ns", "The median time from the start of the first work to the end of the last"),
     COLUMN(busy_ns, REAL, "ns", "The part of the span in which the device was at work"),
     COLUMN(launches, COUNT, "", "Kernels, copies and fills in one launch"),
     COLUMN(method, TEXT, "", "How it was timed: events, cupti, clock or emulated; empty if it was not"),

@@ -72,11 +72,12 @@ typedef struct ug_result {
     double coverage; /* judged elements over all elements */
     double judge_ns; /* wall time of the oracle's pass, which kernels of one case and contract share */
 
-    double time_ns;    /* median span of forward plus backward */
+    double time_ns;    /* median of forward plus backward: the span, or under "cupti" the busy time */
     double time_q1_ns; /* quartiles */
     double time_q3_ns;
     double forward_ns;
     double backward_ns;
+    double span_ns;    /* from the first work's start to the last one's end */
     double busy_ns;    /* the part of the span in which the device was at work */
     int64_t launches;  /* kernels, copies and fills in one launch */
     char *method;      /* "events", "cupti", "clock" or "emulated"; empty if not timed */

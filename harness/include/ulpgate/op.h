@@ -139,7 +139,7 @@ double ug_get(const ug_inputs *in, int tensor, int64_t row, int64_t col);
 /* A seeded integer in [0, count). */
 int64_t ug_draw(ug_inputs *in, int64_t count);
 
-/* The turn-th of the places in [0, count) where kernels go wrong: first, last, either side of each power of two, the
+/* The turn-th of the places in [0, count) where kernels go wrong: last, first, either side of each power of two, the
  * start of the last tile of each such size, then seeded places. It starts over after a while. */
 int64_t ug_edge(ug_inputs *in, int64_t count, int64_t turn);
 

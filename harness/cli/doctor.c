@@ -1,0 +1,72 @@
+#include "cli/command.h"
+#include "core/parallel.h"
+#include "run/provenance.h"
+#include "worker/memory_file.h"
+
+#include <math.h>
+#include <string.h>
+
+static const cli_option options[] = {PLUGIN_OPTION, {0}};
+
+static void show_harness(const ug_run *run)
+{
+    printf("ulpgate %s, built by %s\nLibraries: %s\n", ug_version(), run->compiler, run->libraries);
+    printf("Host: %s, %d cores, %s of memory available\n\nPlugins:\n", run->cpu ? run->cpu : "a processor of no name",
+           ug_num_cores(), ug_show_bytes((double)ug_available_memory()).text);
+    for (int64_t i = 0; i < run->num_plugins; i++)
+        printf("  %s\n", run->plugins[i].path);
+}
+
+static void show_device(ug_catalog *catalog)
+{
+    const ug_device_info *device = &catalog->client.device;
+    const bool gpu = device->gpu;
+    int kernels = 0;
+    for (int64_t i = 0; i < catalog->num_entries; i++)
+        kernels += strcmp(catalog->entries[i].info->backend, device->backend) == 0;
+    if (gpu)
+        printf("  %s (%s), %s free, driver %s\n", device->name, device->arch,
+               ug_show_bytes((double)device->free_bytes).text, device->driver);
+    printf("  %d kernels%s\n", kernels, gpu ? "" : "; GPU code is emulated here, so its times say nothing of a GPU");
+    if (gpu && !device->can_trace)
+        puts("  lacks CUPTI: no busy time or launch counts, and kernels that synchronise cannot be timed");
+
+    ug_ceilings ceilings;
+    ug_error error;
+    if (!ug_client_ceilings(&catalog->client, &ceilings, &error)) {
+        printf("  cannot be timed: %s\n", error.message);
+        return;
+    }
+    printf("  copies %.4g GB/s, read plus written\n", ceilings.copy_bytes_per_s / 1e9);
+    if (isnan(ceilings.gemm_flops_per_s))
+        printf("  lacks %s: floors count bytes alone\n", gpu ? "cuBLAS" : "OpenBLAS");
+    else
+        printf("  multiplies at %.3g TFLOP/s\n", ceilings.gemm_flops_per_s / 1e12);
+}
+
+static int run(const cli_args *args, ug_error *error)
+{
+    static const char *const backends[] = {"host", "cuda", "hip"};
+    ug_catalog_options o = cli_catalog_options(args);
+    ug_catalog catalog;
+    ug_run about = ug_run_blank();
+    const bool ok = ug_catalog_open(&catalog, &o, error) && ug_run_describe(&about, &catalog, false, error);
+    if (ok)
+        show_harness(&about);
+    ug_run_free(&about);
+    ug_catalog_close(&catalog);
+
+    for (int i = 0; ok && i < UG_COUNT(backends); i++) {
+        o.backend = backends[i];
+        printf("\nBackend %s:\n", o.backend);
+        if (ug_catalog_open(&catalog, &o, error))
+            show_device(&catalog);
+        else
+            printf("  %s\n", error->message);
+        ug_catalog_close(&catalog);
+    }
+    return ok ? EXIT_PASSED : EXIT_USAGE;
+}
+
+const cli_command cli_doctor = {"doctor", "Show what this machine can run, and what it lacks", "", 0, 0, options, NULL,
+                                run};

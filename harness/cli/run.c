@@ -1,0 +1,107 @@
+#include "analysis/report.h"
+#include "cli/command.h"
+#include "cli/progress.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const cli_option options[] = {
+    OUTPUT_OPTION,
+    {"filter", "GLOB", "run only results whose id matches; * crosses /; may be repeated"},
+    {"require", "GLOB", "exit 2 if no result matches, or one that does is skipped; may be repeated"},
+    {"backend", "NAME", "auto (default: a GPU if there is one), host, cuda or hip"},
+    {"warp", "N", "the warp width that the host emulates: 32 (default) or 64"},
+    PLUGIN_OPTION,
+    ORACLE_OPTION,
+    {"seed", "N", "the seed of the inputs (default 0)"},
+    THREADS_OPTION,
+    {"timeout", "S", "seconds that one launch may take (default 120)"},
+    {"no-timing", NULL, "judge only"},
+    {"shard", "I/N", "run only part I of N, counting from 0"},
+    {"resume", NULL, "keep the results that RUN.h5 or its journal already holds, and run the rest"},
+    {"format", "NAME", "of what is printed: md (default), csv or json"},
+    {0},
+};
+
+static volatile sig_atomic_t interrupted;
+
+static void on_signal(int number)
+{
+    (void)number;
+    interrupted = 1;
+}
+
+/* A second signal ends the process at once; the journal still holds every finished result. */
+static void catch_interruptions(void)
+{
+    const struct sigaction action = {.sa_handler = on_signal, .sa_flags = (int)SA_RESETHAND | SA_RESTART};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+}
+
+static bool read_shard(const char *text, ug_selection *selection, ug_error *error)
+{
+    char *slash = NULL, *end = NULL;
+    selection->shard = strtoll(text, &slash, 10);
+    selection->num_shards = slash != text && *slash == '/' ? strtoll(slash + 1, &end, 10) : 0;
+    return (end && !*end && selection->shard >= 0 && selection->shard < selection->num_shards) ||
+           ug_fail(error, "--shard takes I/N with I from 0 to N - 1, not '%s'", text);
+}
+
+static bool read_options(const cli_args *args, ug_run_options *o, ug_error *error)
+{
+    ug_catalog_options *catalog = &o->judging.catalog;
+    const char *warp = cli_text(args, "warp", "32");
+    double seed = 0;
+    *o = (ug_run_options){.suite = args->words.items[0],
+                          .selection.filters = cli_all(args, "filter"),
+                          .required = cli_all(args, "require"),
+                          .timing = !cli_text(args, "no-timing", NULL),
+                          .resume = cli_text(args, "resume", NULL) != NULL};
+    if (!cli_judging_options(args, &o->judging, error) ||
+        !cli_number(args, "seed", 0, 0x1p53 - 1, true, &seed, error) ||
+        !cli_number(args, "timeout", 0.001, 1e6, false, &catalog->timeout_seconds, error) ||
+        !read_shard(cli_text(args, "shard", "0/1"), &o->selection, error))
+        return false;
+    if (strcmp(warp, "32") != 0 && strcmp(warp, "64") != 0)
+        return ug_fail(error, "--warp takes 32 or 64, not '%s'", warp);
+    o->seed = (int64_t)seed;
+    catalog->warp_size = strcmp(warp, "64") == 0 ? 64 : 32;
+    catalog->backend = cli_text(args, "backend", cli_text(args, "warp", NULL) ? "host" : "auto");
+    catalog->stop = &interrupted;
+    if (cli_text(args, "warp", NULL) && strcmp(catalog->backend, "host") != 0)
+        return ug_fail(error, "--warp is for the host backend, not --backend %s", catalog->backend);
+    return !o->resume || o->judging.output || ug_fail(error, "--resume needs -o RUN.h5");
+}
+
+static int run(const cli_args *args, ug_error *error)
+{
+    const ug_report_options report = {cli_text(args, "format", "md"), NULL};
+    ug_run_options o;
+    if (!read_options(args, &o, error) || !ug_report_check_format(report.format, error))
+        return EXIT_USAGE;
+
+    cli_progress progress;
+    ug_records records;
+    o.observer = cli_progress_observer(&progress);
+    catch_interruptions();
+    bool ok = ug_run_suite(&o, &records, error);
+    cli_progress_clear(&progress);
+    if (records.num_results > 0)
+        ok = ug_report(stdout, &records, &report, error) && ok;
+    const int status = ok ? cli_status_of(&records) : interrupted ? EXIT_INTERRUPTED : EXIT_USAGE;
+    ug_records_free(&records);
+    return status;
+}
+
+const cli_command cli_run = {
+    "run",
+    "Judge and time the kernels of a suite",
+    "SUITE",
+    1,
+    1,
+    options,
+    "SUITE is a Lua file, or one of those that `ulpgate list suites` names: start with smoke.\n"
+    "A result's id is OP/DTYPE/PARAMS/INPUTS/KERNEL, as in rms_norm/bf16/rows=129,hidden=4097/normal/portable.",
+    run,
+};

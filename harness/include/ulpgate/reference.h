@@ -1,0 +1,95 @@
+/* How an op's mathematics is written: once, on matrices whose elements carry an exact value and a budget. The budget
+ * says how far from that value a kernel can be if it keeps the contract. docs/budgets.md gives each rule.
+ *
+ * Nothing here fails by its return value: a mistake, such as shapes that do not fit, sticks in `r` and ends the
+ * judging with an error. */
+#ifndef ULPGATE_REFERENCE_H
+#define ULPGATE_REFERENCE_H
+
+#include <ulpgate/op.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* A matrix. An operand with one row or one column is repeated to fit the other. It lasts until the function that made
+ * it, a stage or the reference, returns; and only that function may use it. */
+typedef struct ug_node *ug_val;
+
+/* Rows of a tensor, whose columns are its last axis. Of a vector, a span is a column and UG_ALL is a row. */
+typedef struct ug_span {
+    int64_t begin, end;
+} ug_span;
+
+#define UG_ALL ((ug_span){0, -1})
+
+/* Calls `stage` on each `step` of `rows` rows, in parallel, and returns when all are done. A stage may run twice on a
+ * span, once in each engine, so it must change nothing but `r`. */
+void ug_stage(ug_ref *r, int64_t rows, int64_t step, void (*stage)(ug_ref *r, ug_span rows), const void *context);
+const void *ug_context(const ug_ref *r);
+
+/* For plain C to branch on. */
+const ug_case *ug_case_in(const ug_ref *r);
+const ug_tensor *ug_input(const ug_ref *r, int tensor);
+bool ug_allows(const ug_ref *r, int point);
+double ug_peek(ug_ref *r, ug_val x); /* the exact value of the first element */
+
+/* Exact values. */
+ug_val ug_load(ug_ref *r, int tensor, ug_span rows);
+ug_val ug_scalar(ug_ref *r, int param);      /* as f32 */
+ug_val ug_constant(ug_ref *r, double value); /* one that f32 cannot hold carries that rounding */
+ug_val ug_one_hot(ug_ref *r, int64_t cols, int64_t col);
+
+/* f32 arithmetic. */
+ug_val ug_add(ug_ref *r, ug_val a, ug_val b);
+ug_val ug_sub(ug_ref *r, ug_val a, ug_val b);
+ug_val ug_mul(ug_ref *r, ug_val a, ug_val b);
+ug_val ug_div(ug_ref *r, ug_val a, ug_val b);
+ug_val ug_exp(ug_ref *r, ug_val x);
+ug_val ug_log(ug_ref *r, ug_val x);
+ug_val ug_tanh(ug_ref *r, ug_val x);
+ug_val ug_sigmoid(ug_ref *r, ug_val x);
+ug_val ug_rsqrt(ug_ref *r, ug_val x);
+
+/* Comparisons, which do not round. Where x is within its budget of an end, ug_inside admits both 0 and 1. */
+ug_val ug_clamp(ug_ref *r, ug_val x, double low, double high);
+ug_val ug_inside(ug_ref *r, ug_val x, double low, double high); /* ends included */
+
+/* A rounding that the contract may allow. Where it may overflow, the element is void. */
+ug_val ug_may_round(ug_ref *r, int point, ug_val x);
+
+/* The same for a result, or a term of one, whose overflow is legal: ug_expect admits infinity for this value. */
+ug_val ug_may_overflow(ug_ref *r, int point, ug_val x);
+
+/* A rounding that the op's definition requires. The result is exact, so x must be one operation on exact values. */
+ug_val ug_round(ug_ref *r, ug_dtype dtype, ug_val x);
+
+/* x after that many more f32 roundings, which a kernel's own way to the same value may take. */
+ug_val ug_reworked(ug_ref *r, ug_val x, int roundings);
+
+/* Marks roundings that many elements have in common, so that the spread test does not expect them to average out. */
+ug_val ug_shared(ug_ref *r, ug_val x);
+
+/* From each row, one column. */
+ug_val ug_column(ug_ref *r, ug_val x, int64_t col);
+ug_val ug_row_sum(ug_ref *r, ug_val x);
+ug_val ug_row_mean(ug_ref *r, ug_val x);
+ug_val ug_row_max(ug_ref *r, ug_val x);    /* with no budget: for a shift that cancels, as in a softmax */
+ug_val ug_row_argmax(ug_ref *r, ug_val x); /* the leftmost; x must be exact */
+
+/* A sum whose terms pass through at most `depth` roundings: to the point's format if it is allowed, else to f32. */
+enum { UG_NO_POINT = -1 };
+ug_val ug_row_sum_within(ug_ref *r, ug_val x, double depth, int point);
+
+/* Sums down the rows. A stage adds x's rows to one of its totals, numbered below UG_MAX_TENSORS; after the stage, the
+ * reference takes the total as one row, which empties it. */
+void ug_accumulate(ug_ref *r, int total, ug_val x);
+ug_val ug_total(ug_ref *r, int total);
+
+/* These rows of an output must be x, rounded once on store. Every element of every output is expected exactly once. */
+void ug_expect(ug_ref *r, int tensor, ug_span rows, ug_val x);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,250 @@
+#include "oracle/budget.h"
+
+/* The error of a function is at most each operand's error times the steepest slope over that operand's range, plus
+ * the function's own error. */
+typedef struct slopes {
+    double a[UG_STRIP], b[UG_STRIP];
+    double argument[UG_STRIP]; /* error that the function itself adds to its first operand */
+} slopes;
+
+/* Own errors, in units of UG_ROUNDOFF; 2 ulps are 4 of them. A division may be a reciprocal and a product. A sigmoid
+ * may be two exps, a sum and a division. */
+static const double roundoffs[] = {[UG_ADD] = 1, [UG_SUB] = 1,  [UG_MUL] = 1,      [UG_DIV] = 5,  [UG_EXP] = 4,
+                                   [UG_LOG] = 4, [UG_TANH] = 4, [UG_SIGMOID] = 14, [UG_RSQRT] = 4};
+
+#define EXP_ARGUMENT_ROUNDINGS 3 /* a constant, its product with log2(e), and the product with x */
+#define LOG_ARGUMENT_ROUNDINGS 8 /* near 1, a hardware log has an absolute error */
+
+static inline double width(const ug_strip *x, int64_t i)
+{
+    return x->drift[i] + x->noise[i] + UG_FLUSH;
+}
+
+/* How near the operand may come to a pole at 0. */
+static inline double clearance(double size, double reach)
+{
+    return ug_larger(size - reach, 0);
+}
+
+/* The steepest slope of exp, tanh or the sigmoid within `reach` of x. */
+static double steepest(ug_function f, double x, double reach)
+{
+    if (f == UG_EXP)
+        return exp(x + reach);
+    const double tail = exp((f == UG_TANH ? -2 : -1) * clearance(fabs(x), reach));
+    return (f == UG_TANH ? 4 : 1) * tail / ((1 + tail) * (1 + tail));
+}
+
+/* Within t of x, these functions' slopes grow by at most e^t (tanh: e^2t), and e^t <= 1 + t + t^2 up to t = 1. That
+ * saves a second evaluation wherever the range is narrow. */
+static inline void find_exponential_slopes(ug_function f, slopes *s, const double *v, const ug_strip *x, int64_t n)
+{
+    const double rate = f == UG_TANH ? 2 : 1, roundings = f == UG_TANH ? 0 : EXP_ARGUMENT_ROUNDINGS;
+    /* The slope at x itself is a polynomial in the value. */
+    const double c0 = f == UG_TANH, c1 = f != UG_TANH, c2 = f != UG_EXP;
+    double growth[UG_STRIP];
+    UG_EACH (i, n) {
+        s->argument[i] = roundings * UG_ROUNDOFF * fabs(x->value[i]);
+        growth[i] = rate * (width(x, i) + s->argument[i]);
+        s->a[i] = (c0 + v[i] * (c1 - c2 * v[i])) * (1 + growth[i] * (1 + growth[i]));
+        s->b[i] = 0;
+    }
+    if (ug_largest(growth, n) <= 1)
+        return;
+    for (int64_t i = 0; i < n; i++)
+        if (growth[i] > 1)
+            s->a[i] = steepest(f, x->value[i], growth[i] / rate);
+}
+
+UG_VECTORISED static void find_slopes(ug_function f, slopes *s, const double *v, ug_strip a, ug_strip b, int64_t n)
+{
+    switch (f) {
+    case UG_ADD:
+    case UG_SUB:
+        UG_EACH (i, n) {
+            s->a[i] = s->b[i] = 1;
+            s->argument[i] = 0;
+        }
+        break;
+    case UG_MUL:
+        UG_EACH (i, n) {
+            s->a[i] = fabs(b.value[i]) + width(&b, i);
+            s->b[i] = fabs(a.value[i]);
+            s->argument[i] = 0;
+        }
+        break;
+    case UG_DIV:
+        UG_EACH (i, n) {
+            s->a[i] = 1 / clearance(fabs(b.value[i]), width(&b, i));
+            s->b[i] = fabs(v[i]) * s->a[i];
+            s->argument[i] = 0;
+        }
+        break;
+    case UG_LOG:
+        UG_EACH (i, n) {
+            s->a[i] = 1 / clearance(a.value[i], width(&a, i));
+            s->b[i] = 0;
+            s->argument[i] = LOG_ARGUMENT_ROUNDINGS * UG_ROUNDOFF * a.value[i];
+        }
+        break;
+    case UG_RSQRT:
+        UG_EACH (i, n) {
+            const double least = clearance(a.value[i], width(&a, i));
+            s->a[i] = 0.5 / (least * sqrt(least));
+            s->b[i] = s->argument[i] = 0;
+        }
+        break;
+    case UG_EXP:
+    case UG_TANH:
+    case UG_SIGMOID:
+        find_exponential_slopes(f, s, v, &a, n);
+        break;
+    }
+}
+
+static void set_drift_alone(const ug_strip *out, int64_t i, double drift)
+{
+    out->drift[i] = drift;
+    if (out->noisy)
+        out->noise[i] = out->variance[i] = 0;
+}
+
+/* The drift of an element that is not finite or may overflow: 0 if every honest kernel gives this very value. */
+static double special_drift(ug_function f, const ug_strip *a, const ug_strip *b, int64_t i)
+{
+    const bool a_void = isinf(a->drift[i]), b_void = isinf(b->drift[i]);
+    if ((isnan(a->value[i]) && !a_void) || (isnan(b->value[i]) && !b_void))
+        return 0;
+    if (a_void || b_void || !(isinf(a->value[i]) || isinf(b->value[i])))
+        return INFINITY;
+    /* An infinity times a number whose sign is in doubt may be either infinity, or NaN. */
+    const ug_strip *other = isinf(a->value[i]) ? b : a;
+    const bool exactly_zero = other->value[i] == 0 && other->drift[i] + other->noise[i] == 0;
+    const bool in_doubt = fabs(other->value[i]) < width(other, i) && !exactly_zero;
+    return (f == UG_MUL || f == UG_DIV) && in_doubt ? INFINITY : 0;
+}
+
+UG_VECTORISED static void combine(ug_strip out, ug_strip a, ug_strip b, const slopes *s, double own, double *doubt,
+                                  int64_t n)
+{
+    if (out.noisy) {
+        UG_EACH (i, n) {
+            out.noise[i] = s->a[i] * a.noise[i] + s->b[i] * b.noise[i];
+            out.variance[i] = s->a[i] * s->a[i] * a.variance[i] + s->b[i] * s->b[i] * b.variance[i];
+        }
+    }
+    UG_EACH (i, n) {
+        const double drift = s->a[i] * (a.drift[i] + s->argument[i] + UG_FLUSH) + s->b[i] * (b.drift[i] + UG_FLUSH);
+        const double reach = fabs(out.value[i]) + drift + out.noise[i];
+        out.drift[i] = drift + own * reach + UG_FLUSH;
+        doubt[i] = reach * (1 + own) < UG_CEILING ? 0 : 1;
+    }
+}
+
+void ug_budget_function(ug_function f, const ug_strip *out, const ug_strip *a, const ug_strip *b, int64_t n)
+{
+    slopes s;
+    double doubt[UG_STRIP];
+    find_slopes(f, &s, out->value, *a, *b, n);
+    combine(*out, *a, *b, &s, roundoffs[f] * UG_ROUNDOFF, doubt, n);
+    if (ug_add_up(doubt, n) == 0)
+        return;
+    for (int64_t i = 0; i < n; i++)
+        if (doubt[i] != 0)
+            set_drift_alone(out, i, special_drift(f, a, b, i));
+}
+
+/* Rounding is monotonic, so the ends of the interval go furthest; and a value that is exact costs nothing. */
+UG_VECTORISED void ug_budget_rounding(const ug_strip *out, const ug_strip *x, ug_dtype dtype, bool overflow_voids,
+                                      int64_t n)
+{
+    const ug_grid grid = ug_grid_of(dtype);
+    const double largest = overflow_voids ? grid.largest : INFINITY;
+    const double as_noise = dtype == UG_F32 ? 0 : 1;
+    const ug_strip in = *x, to = *out;
+    double noise[UG_STRIP], variance[UG_STRIP];
+    UG_EACH (i, n) {
+        const double size = fabs(in.value[i]), budget = ug_strip_budget(&in, i);
+        const double low = ug_grid_snap(grid, size - budget), high = ug_grid_snap(grid, size + budget);
+        const double added = ug_larger(ug_larger(high - size, size - low) - (in.drift[i] + in.noise[i]), 0);
+        const double step = ug_grid_ulp(grid, size + budget);
+        const double unbounded = size < INFINITY ? INFINITY : in.drift[i];
+        const bool bounded = (high <= largest) & (high < INFINITY);
+        to.drift[i] = bounded ? in.drift[i] + (1 - as_noise) * added : unbounded;
+        noise[i] = bounded ? in.noise[i] + as_noise * added : 0;
+        variance[i] = bounded ? in.variance[i] + as_noise * step * step * (1.0 / 12) : 0;
+    }
+    if (out->noisy) {
+        memcpy(out->noise, noise, (size_t)n * sizeof(double));
+        memcpy(out->variance, variance, (size_t)n * sizeof(double));
+    }
+}
+
+UG_VECTORISED void ug_budget_reworked(const ug_strip *out, const ug_strip *x, double roundings, int64_t n)
+{
+    const ug_strip in = *x, to = *out;
+    UG_EACH (i, n) {
+        const double reach = fabs(in.value[i]) + in.drift[i] + in.noise[i];
+        to.drift[i] = in.drift[i] + (reach < INFINITY ? roundings * UG_ROUNDOFF * reach : 0);
+    }
+}
+
+UG_VECTORISED void ug_budget_shared(const ug_strip *out, const ug_strip *x, int64_t n)
+{
+    const ug_strip in = *x, to = *out;
+    UG_EACH (i, n)
+        to.drift[i] = in.drift[i] + in.noise[i];
+}
+
+/* A clamp never enlarges an error, and removes it where the whole interval lies beyond one end. */
+void ug_budget_clamp(const ug_strip *out, const ug_strip *x, double low, double high, int64_t n)
+{
+    for (int64_t i = 0; out->inexact && i < n; i++)
+        if (x->value[i] + ug_strip_budget(x, i) < low || x->value[i] - ug_strip_budget(x, i) > high)
+            set_drift_alone(out, i, 0);
+}
+
+void ug_budget_inside(const ug_strip *out, const ug_strip *x, double low, double high, int64_t n)
+{
+    for (int64_t i = 0; out->inexact && i < n; i++) {
+        const double budget = ug_strip_budget(x, i);
+        const bool near_an_end = fabs(x->value[i] - low) <= budget || fabs(x->value[i] - high) <= budget;
+        out->drift[i] = isinf(budget) || (near_an_end && budget > 0);
+    }
+}
+
+UG_VECTORISED void ug_budget_terms(double tallies[UG_NUM_TALLIES][UG_STRIP], const ug_strip *x, int64_t n)
+{
+    const ug_strip in = *x;
+    UG_EACH (i, n) {
+        const double size = fabs(in.value[i]), budget = in.drift[i] + in.noise[i];
+        tallies[UG_DRIFT][i] = in.drift[i];
+        tallies[UG_NOISE][i] = in.noise[i];
+        tallies[UG_SIGNED_NOISE][i] = copysign(in.noise[i], in.value[i]);
+        tallies[UG_VARIANCE][i] = in.variance[i];
+        tallies[UG_REACH][i] = size + budget;
+        tallies[UG_NOT_INTEGER][i] = budget + fabs((size + 0x1p52) - 0x1p52 - size);
+    }
+}
+
+/* A term that passes through k roundings of relative size u errs by at most k u / (1 - k u) of itself. */
+void ug_budget_sum(const ug_strip *out, const double tallies[UG_NUM_TALLIES], ug_summation how)
+{
+    const ug_grid grid = ug_grid_of(how.dtype);
+    const double ku = how.depth * grid.epsilon / 2, reach = tallies[UG_REACH];
+    const bool exact = tallies[UG_NOT_INTEGER] == 0 && reach <= 2 / grid.epsilon;
+    const double own = exact ? 0 : ku < 1 ? ku / (1 - ku) * reach + (double)how.terms * UG_FLUSH : INFINITY;
+    if (!isfinite(out->value[0]) && isfinite(tallies[UG_DRIFT])) {
+        set_drift_alone(out, 0, 0);
+    } else if (!(reach + own <= grid.largest)) {
+        set_drift_alone(out, 0, INFINITY);
+    } else {
+        /* Terms of one sign may all round alike. */
+        const double coherent = fabs(tallies[UG_SIGNED_NOISE]);
+        out->drift[0] = tallies[UG_DRIFT] + own + coherent;
+        if (out->noisy) {
+            out->noise[0] = ug_larger(tallies[UG_NOISE] - coherent, 0);
+            out->variance[0] = tallies[UG_VARIANCE];
+        }
+    }
+}

@@ -1,0 +1,346 @@
+/* Nodes: the element-wise half of ulpgate/reference.h. */
+#include "oracle/ref.h"
+
+#include <stdlib.h>
+
+const ug_case *ug_case_in(const ug_ref *r)
+{
+    return r->trial->c;
+}
+
+const ug_tensor *ug_input(const ug_ref *r, int tensor)
+{
+    return &r->trial->inputs[tensor];
+}
+
+static ug_dtype resolved(const ug_ref *r, ug_dtype dtype)
+{
+    return dtype == UG_T ? ug_case_in(r)->dtype : dtype;
+}
+
+ug_dtype ug_format_at(const ug_ref *r, int point)
+{
+    return point >= 0 && point < UG_MAX_POINTS ? resolved(r, r->trial->terms.contract->points[point]) : UG_NO_DTYPE;
+}
+
+bool ug_allows(const ug_ref *r, int point)
+{
+    return ug_format_at(r, point) != UG_NO_DTYPE;
+}
+
+ug_val ug_mistake(ug_ref *r, const char *format, ...)
+{
+    if (!r->failed) {
+        va_list arguments;
+        va_start(arguments, format);
+        char *text = ug_vformat(format, arguments);
+        va_end(arguments);
+        ug_fail(&r->error, "the reference of %s: %s", ug_case_in(r)->op->name, text);
+        free(text);
+    }
+    r->failed = true;
+    return ug_constant(r, 0);
+}
+
+static ug_val new_node(ug_ref *r, ug_node plan, bool inexact, bool noisy)
+{
+    const int64_t room = plan.compute ? UG_MIN(plan.cols, UG_STRIP) : plan.rows * plan.cols;
+    ug_val node = ug_arena_take(&r->arena, sizeof *node);
+    *node = plan;
+    node->strip = ug_strip_new(&r->arena, room, r->engine->multiple_precision, inexact, noisy);
+    node->overflows_above = INFINITY;
+    return node;
+}
+
+ug_val ug_node_whole(ug_ref *r, int64_t rows, int64_t cols, bool inexact, bool noisy)
+{
+    return new_node(r, (ug_node){.rows = rows, .cols = cols}, inexact, noisy);
+}
+
+/* A node of one operand, with its shape. */
+static ug_val derived(ug_ref *r, ug_node plan, bool inexact, bool noisy)
+{
+    plan.rows = plan.a->rows;
+    plan.cols = plan.a->cols;
+    return new_node(r, plan, inexact, noisy);
+}
+
+static void repeat_column(ug_ref *r, ug_val node, ug_place at);
+
+ug_strip ug_pull(ug_ref *r, ug_val x, ug_place at)
+{
+    if (x->rows == 1)
+        at.row = 0;
+    if (!x->compute)
+        return ug_strip_from(&x->strip, at.row * x->cols + at.col);
+    if (x->compute == repeat_column)
+        at = (ug_place){at.row, 0, UG_MIN(x->cols, UG_STRIP)};
+    if (at.row != x->held.row || at.col != x->held.col || at.count != x->held.count) {
+        x->compute(r, x, at);
+        x->held = at;
+    }
+    return x->strip;
+}
+
+double ug_peek(ug_ref *r, ug_val x)
+{
+    return ug_pull(r, x, (ug_place){0, 0, 1}).value[0];
+}
+
+static void repeat_column(ug_ref *r, ug_val node, ug_place at)
+{
+    const ug_strip one = ug_pull(r, node->a, (ug_place){at.row, 0, 1});
+    ug_strip_copy(&node->strip, &one, 1);
+    for (int64_t done = 1; done < at.count; done *= 2) {
+        const ug_strip rest = ug_strip_from(&node->strip, done);
+        ug_strip_copy(&rest, &node->strip, UG_MIN(done, at.count - done));
+    }
+}
+
+/* A single row needs no node to repeat it, since ug_pull ignores the row that is asked of it. */
+ug_val ug_node_fitted(ug_ref *r, ug_val x, int64_t rows, int64_t cols)
+{
+    if ((x->rows != rows && x->rows != 1) || (x->cols != cols && x->cols != 1))
+        x = ug_mistake(r, "a value of %lld x %lld does not fit %lld x %lld", (long long)x->rows, (long long)x->cols,
+                       (long long)rows, (long long)cols);
+    if (x->cols == cols)
+        return x;
+    return new_node(r, (ug_node){repeat_column, x->rows, cols, .a = x}, x->strip.inexact, x->strip.noisy);
+}
+
+bool ug_window_of(ug_ref *r, int tensor, ug_span rows, bool input, ug_window *window)
+{
+    const ug_op *op = ug_case_in(r)->op;
+    if (tensor < 0 || tensor >= ug_num_tensors(op) || ug_is_input(&op->tensors[tensor]) != input) {
+        ug_mistake(r, "tensor %d is not an %s", tensor, input ? "input" : "output");
+        return false;
+    }
+    const ug_tensor *shape = ug_input(r, tensor);
+    if (rows.end == UG_ALL.end) {
+        *window = (ug_window){0, ug_tensor_rows(shape), ug_tensor_cols(shape)};
+        return true;
+    }
+    const int64_t cols = shape->rank > 1 ? ug_tensor_cols(shape) : 1;
+    *window = (ug_window){rows.begin * cols, rows.end - rows.begin, cols};
+    if (rows.begin >= 0 && rows.begin < rows.end && rows.end * cols <= ug_tensor_count(shape))
+        return true;
+    ug_mistake(r, "%s has no rows %lld to %lld", op->tensors[tensor].name, (long long)rows.begin, (long long)rows.end);
+    return false;
+}
+
+static void load(ug_ref *r, ug_val node, ug_place at)
+{
+    (void)r;
+    ug_tensor_read(node->tensor, node->index + at.row * node->cols + at.col, at.count, node->strip.value);
+    ug_strip_adopt(&node->strip, at.count);
+}
+
+ug_val ug_load(ug_ref *r, int tensor, ug_span rows)
+{
+    ug_window w;
+    if (!ug_window_of(r, tensor, rows, true, &w))
+        return ug_constant(r, 0);
+    return new_node(r, (ug_node){load, w.rows, w.cols, .tensor = ug_input(r, tensor), .index = w.first}, false, false);
+}
+
+ug_val ug_constant(ug_ref *r, double value)
+{
+    const double rounding = isfinite(value) ? fabs(ug_round_to(value, UG_F32) - value) : 0;
+    ug_val node = ug_node_whole(r, 1, 1, rounding > 0, false);
+    node->strip.value[0] = value;
+    if (rounding > 0)
+        node->strip.drift[0] = rounding;
+    ug_strip_adopt(&node->strip, 1);
+    return node;
+}
+
+ug_val ug_scalar(ug_ref *r, int param)
+{
+    return ug_constant(r, ug_float(ug_case_in(r), param));
+}
+
+static void one_hot(ug_ref *r, ug_val node, ug_place at)
+{
+    (void)r;
+    memset(node->strip.value, 0, (size_t)at.count * sizeof(double));
+    if (node->index >= at.col && node->index < at.col + at.count)
+        node->strip.value[node->index - at.col] = 1;
+    ug_strip_adopt(&node->strip, at.count);
+}
+
+ug_val ug_one_hot(ug_ref *r, int64_t cols, int64_t col)
+{
+    return new_node(r, (ug_node){one_hot, 1, cols, .index = col}, false, false);
+}
+
+static void apply(ug_ref *r, ug_val node, ug_place at)
+{
+    const ug_strip a = ug_pull(r, node->a, at), b = ug_pull(r, node->b, at);
+    r->engine->apply(node->function, &node->strip, &a, &b, at.count);
+    ug_budget_function(node->function, &node->strip, &a, &b, at.count);
+}
+
+static ug_val function(ug_ref *r, ug_function f, ug_val a, ug_val b)
+{
+    const int64_t rows = UG_MAX(a->rows, b->rows), cols = UG_MAX(a->cols, b->cols);
+    a = ug_node_fitted(r, a, rows, cols);
+    b = ug_node_fitted(r, b, rows, cols);
+    const bool noisy = a->strip.noisy || b->strip.noisy;
+    return new_node(r, (ug_node){apply, rows, cols, .a = a, .b = b, .function = f}, true, noisy);
+}
+
+ug_val ug_add(ug_ref *r, ug_val a, ug_val b)
+{
+    return function(r, UG_ADD, a, b);
+}
+
+ug_val ug_sub(ug_ref *r, ug_val a, ug_val b)
+{
+    return function(r, UG_SUB, a, b);
+}
+
+ug_val ug_mul(ug_ref *r, ug_val a, ug_val b)
+{
+    return function(r, UG_MUL, a, b);
+}
+
+ug_val ug_div(ug_ref *r, ug_val a, ug_val b)
+{
+    return function(r, UG_DIV, a, b);
+}
+
+ug_val ug_exp(ug_ref *r, ug_val x)
+{
+    return function(r, UG_EXP, x, x);
+}
+
+ug_val ug_log(ug_ref *r, ug_val x)
+{
+    return function(r, UG_LOG, x, x);
+}
+
+ug_val ug_tanh(ug_ref *r, ug_val x)
+{
+    return function(r, UG_TANH, x, x);
+}
+
+ug_val ug_sigmoid(ug_ref *r, ug_val x)
+{
+    return function(r, UG_SIGMOID, x, x);
+}
+
+ug_val ug_rsqrt(ug_ref *r, ug_val x)
+{
+    return function(r, UG_RSQRT, x, x);
+}
+
+/* Pulls the operand, and starts the node's strip as a copy of it. */
+static ug_strip copy_operand(ug_ref *r, ug_val node, ug_place at)
+{
+    const ug_strip x = ug_pull(r, node->a, at);
+    ug_strip_copy(&node->strip, &x, at.count);
+    return x;
+}
+
+UG_VECTORISED static void clamp_values(double *values, double low, double high, int64_t n)
+{
+    UG_EACH (i, n) {
+        const double raised = values[i] < low ? low : values[i];
+        values[i] = raised > high ? high : raised;
+    }
+}
+
+static void clamp(ug_ref *r, ug_val node, ug_place at)
+{
+    const ug_strip x = copy_operand(r, node, at), *out = &node->strip;
+    clamp_values(out->value, node->low, node->high, at.count);
+    for (int64_t i = 0; out->exact && i < at.count; i++)
+        if (out->value[i] != x.value[i])
+            mpfr_set_d(out->exact + i, out->value[i], MPFR_RNDN);
+    ug_budget_clamp(out, &x, node->low, node->high, at.count);
+}
+
+ug_val ug_clamp(ug_ref *r, ug_val x, double low, double high)
+{
+    return derived(r, (ug_node){clamp, .a = x, .low = low, .high = high}, x->strip.inexact, x->strip.noisy);
+}
+
+static void inside(ug_ref *r, ug_val node, ug_place at)
+{
+    const ug_strip x = ug_pull(r, node->a, at);
+    for (int64_t i = 0; i < at.count; i++)
+        node->strip.value[i] = (x.value[i] >= node->low) & (x.value[i] <= node->high);
+    ug_strip_adopt(&node->strip, at.count);
+    ug_budget_inside(&node->strip, &x, node->low, node->high, at.count);
+}
+
+ug_val ug_inside(ug_ref *r, ug_val x, double low, double high)
+{
+    return derived(r, (ug_node){inside, .a = x, .low = low, .high = high}, x->strip.inexact, false);
+}
+
+static void may_round(ug_ref *r, ug_val node, ug_place at)
+{
+    const ug_strip x = ug_pull(r, node->a, at);
+    ug_strip_copy_values(&node->strip, &x, at.count);
+    ug_budget_rounding(&node->strip, &x, node->dtype, isinf(node->overflows_above), at.count);
+}
+
+ug_val ug_may_round(ug_ref *r, int point, ug_val x)
+{
+    const ug_dtype dtype = ug_format_at(r, point);
+    if (dtype == UG_NO_DTYPE)
+        return x;
+    return derived(r, (ug_node){may_round, .a = x, .dtype = dtype}, true, x->strip.noisy || dtype != UG_F32);
+}
+
+ug_val ug_may_overflow(ug_ref *r, int point, ug_val x)
+{
+    ug_val node = ug_may_round(r, point, x);
+    if (node != x)
+        node->overflows_above = ug_grid_of(node->dtype).largest;
+    return node;
+}
+
+/* Rounding an f64 sum, product or quotient of narrow values again is harmless: 53 bits are more than twice 24, plus 2.
+ */
+UG_VECTORISED static void round_values(double *out, const double *x, ug_grid grid, int64_t n)
+{
+    UG_EACH (i, n)
+        out[i] = ug_grid_round(grid, x[i]);
+}
+
+static void must_round(ug_ref *r, ug_val node, ug_place at)
+{
+    round_values(node->strip.value, ug_pull(r, node->a, at).value, ug_grid_of(node->dtype), at.count);
+    ug_strip_adopt(&node->strip, at.count);
+}
+
+ug_val ug_round(ug_ref *r, ug_dtype dtype, ug_val x)
+{
+    if (x->compute != apply || x->function > UG_DIV || x->a->strip.inexact || x->b->strip.inexact)
+        return ug_mistake(r, "ug_round needs a sum, product or quotient of exact values");
+    return derived(r, (ug_node){must_round, .a = x, .dtype = resolved(r, dtype)}, false, false);
+}
+
+static void reworked(ug_ref *r, ug_val node, ug_place at)
+{
+    const ug_strip x = copy_operand(r, node, at);
+    ug_budget_reworked(&node->strip, &x, (double)node->index, at.count);
+}
+
+ug_val ug_reworked(ug_ref *r, ug_val x, int roundings)
+{
+    return derived(r, (ug_node){reworked, .a = x, .index = roundings}, true, x->strip.noisy);
+}
+
+static void shared(ug_ref *r, ug_val node, ug_place at)
+{
+    const ug_strip x = copy_operand(r, node, at);
+    ug_budget_shared(&node->strip, &x, at.count);
+}
+
+ug_val ug_shared(ug_ref *r, ug_val x)
+{
+    return x->strip.noisy ? derived(r, (ug_node){shared, .a = x}, true, false) : x;
+}

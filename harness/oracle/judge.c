@@ -1,0 +1,244 @@
+#include "oracle/judge.h"
+
+#include <stdlib.h>
+
+enum { SAMPLE = 2048 };
+
+/* The spread test fails when the rms of the errors, in predicted deviations, passes 1.1 + 5 / sqrt(sample size), or
+ * when any one error passes 8. The rms of n uniform roundings is 1, with a standard error of 0.45 / sqrt(n). */
+#define RMS_LIMIT 1.1
+#define RMS_SAMPLING 5.0
+#define MOST_DEVIATIONS 8.0
+
+/* Each element's figures. */
+typedef struct marks {
+    double stored[UG_STRIP];
+    double judged[UG_STRIP];  /* 0 if void */
+    double excess[UG_STRIP];  /* the least error before the store that explains what was stored */
+    double used[UG_STRIP];    /* excess over budget; NaN if `judge_special` must decide */
+    double ulps[UG_STRIP];    /* positive away from zero */
+    double rounded[UG_STRIP]; /* 1 if correctly rounded */
+} marks;
+
+/* The gap between `stored` and its neighbour on the side of `exact`: below a power of two it is half as wide. */
+static inline double gap_towards(ug_grid grid, double stored, double exact)
+{
+    return ug_grid_ulp(grid, fabs(exact) < fabs(stored) ? stored * (1 - 0x1p-53) : stored);
+}
+
+/* With no budget, only the correctly rounded value passes, even at a tie. */
+static inline double share_used(double excess, double budget)
+{
+    return ug_larger(excess, 0x1p-1000) / budget;
+}
+
+UG_VECTORISED static void mark_floats(marks *m, ug_strip x, ug_grid grid, int64_t n)
+{
+    UG_EACH (i, n) {
+        const double stored = m->stored[i], exact = x.value[i], budget = ug_strip_budget(&x, i);
+        const double excess = ug_larger(fabs(stored - exact) - gap_towards(grid, stored, exact) / 2, 0);
+        const bool rounded = stored == ug_grid_snap(grid, exact);
+        const double used = rounded ? 0 : share_used(excess, budget);
+        m->judged[i] = 1;
+        m->excess[i] = excess;
+        m->used[i] = fabs(stored) + fabs(exact) + budget < INFINITY ? used : NAN;
+        m->ulps[i] = (stored - exact) / copysign(ug_grid_ulp(grid, exact), exact);
+        m->rounded[i] = rounded ? 1 : 0;
+    }
+}
+
+/* An element that is void, or whose stored or exact value is not finite. It has no error in ulps. */
+static void judge_special(marks *m, const ug_exhibit *e, ug_grid grid, int64_t i)
+{
+    const double stored = m->stored[i], exact = e->expected->value[i], budget = ug_strip_budget(e->expected, i);
+    m->excess[i] = m->used[i] = m->ulps[i] = m->rounded[i] = 0;
+    if (isinf(budget)) {
+        m->judged[i] = 0;
+    } else if (stored == ug_grid_round(grid, exact) || (isnan(stored) && isnan(exact))) {
+        m->rounded[i] = 1;
+    } else if (isinf(stored) && isfinite(exact)) {
+        const double outward = copysign(1, stored) * exact;
+        const double overflow = grid.largest + ug_grid_ulp(grid, grid.largest) / 2;
+        m->used[i] = share_used(fmin(overflow, e->overflows_above) - outward, budget);
+    } else {
+        m->used[i] = INFINITY;
+    }
+}
+
+static void mark(marks *m, const ug_exhibit *e)
+{
+    const int64_t n = e->count;
+    ug_tensor_read(e->stored, e->first, n, m->stored);
+    if (!ug_dtype_is_float(e->dtype)) {
+        for (int64_t i = 0; i < n; i++) {
+            m->judged[i] = 1;
+            m->rounded[i] = m->stored[i] == e->expected->value[i];
+            m->used[i] = m->rounded[i] != 0 ? 0 : INFINITY;
+            m->excess[i] = m->ulps[i] = 0;
+        }
+        return;
+    }
+    const ug_grid grid = ug_grid_of(e->dtype);
+    for (int64_t i = 0; e->stored->dtype != e->dtype && i < n; i++)
+        m->stored[i] = ug_grid_round(grid, m->stored[i]);
+    mark_floats(m, *e->expected, grid, n);
+    if (!isnan(ug_add_up(m->used, n)))
+        return;
+    for (int64_t i = 0; i < n; i++)
+        if (isnan(m->used[i]))
+            judge_special(m, e, grid, i);
+}
+
+typedef struct ug_deviation {
+    uint32_t hash;
+    int64_t index;
+    double squared;
+} ug_deviation;
+
+static int by_hash_then_index(const void *left, const void *right)
+{
+    const ug_deviation *a = left, *b = right;
+    return a->hash != b->hash ? (a->hash < b->hash ? -1 : 1) : (a->index > b->index) - (a->index < b->index);
+}
+
+static void keep_least(ug_spread *spread)
+{
+    if (spread->count == 0)
+        return;
+    qsort(spread->items, (size_t)spread->count, sizeof *spread->items, by_hash_then_index);
+    int kept = 1;
+    for (int i = 1; i < spread->count && kept < SAMPLE; i++)
+        if (spread->items[i].hash != spread->items[kept - 1].hash)
+            spread->items[kept++] = spread->items[i];
+    spread->count = kept;
+    if (kept == SAMPLE)
+        spread->excluded = UINT32_MAX - spread->items[kept - 1].hash;
+}
+
+static void offer(ug_spread *spread, ug_deviation deviation)
+{
+    if (!spread->items)
+        spread->items = ug_alloc(2 * (size_t)SAMPLE, sizeof *spread->items);
+    spread->items[spread->count++] = deviation;
+    if (spread->count == 2 * SAMPLE)
+        keep_least(spread);
+}
+
+/* One to one on the f32 nearest to |x|. Values of equal size round alike, so each counts once. */
+static inline uint32_t hash_of(double x)
+{
+    const float size = (float)fabs(x);
+    uint32_t hash;
+    memcpy(&hash, &size, sizeof hash);
+    hash = (hash ^ hash >> 16) * 0x7FEB352D;
+    hash = (hash ^ hash >> 15) * 0x846CA68B;
+    return hash ^ hash >> 16;
+}
+
+UG_VECTORISED static void sample_spread(const marks *m, const ug_exhibit *e, ug_tally *tally, ug_spread *spread)
+{
+    const ug_strip x = *e->expected;
+    const int64_t n = e->count;
+    double squared[UG_STRIP];
+    uint32_t hashes[UG_STRIP];
+    UG_EACH (i, n) {
+        const double beyond_drift = ug_larger(m->excess[i] - x.drift[i], 0);
+        squared[i] = x.variance[i] > 0 ? beyond_drift * beyond_drift / x.variance[i] : -1;
+        hashes[i] = hash_of(x.value[i]);
+    }
+    tally->max_deviations_squared = ug_larger(ug_largest(squared, n), tally->max_deviations_squared);
+    for (int64_t i = 0; i < n; i++)
+        if (hashes[i] <= UINT32_MAX - spread->excluded && squared[i] >= 0)
+            offer(spread, (ug_deviation){hashes[i], e->first + i, squared[i]});
+}
+
+static void note_worst(const marks *m, const ug_exhibit *e, ug_tally *tally, double most_used)
+{
+    for (int64_t i = 0; i < e->count; i++) {
+        if (m->used[i] == most_used && m->judged[i] != 0) {
+            tally->worst = (struct ug_worst){
+                most_used, m->stored[i], e->expected->value[i], ug_strip_budget(e->expected, i), e->first + i, e->call};
+            return;
+        }
+    }
+}
+
+UG_VECTORISED void ug_judge_strip(const ug_exhibit *exhibit, ug_tally *tally, ug_spread *spread)
+{
+    const int64_t n = exhibit->count;
+    marks m;
+    mark(&m, exhibit);
+
+    const double most_used = ug_largest(m.used, n);
+    if (most_used > tally->worst.used || tally->judged == 0)
+        note_worst(&m, exhibit, tally, most_used);
+    for (int64_t i = 0; most_used > 1 && i < n; i++)
+        tally->failed += m.used[i] > 1;
+
+    double squares[UG_STRIP];
+    UG_EACH (i, n)
+        squares[i] = m.ulps[i] * m.ulps[i];
+    tally->judged += (int64_t)ug_add_up(m.judged, n);
+    tally->rounded += (int64_t)ug_add_up(m.rounded, n);
+    tally->ulps_outward += ug_add_up(m.ulps, n);
+    tally->ulps_squared += ug_add_up(squares, n);
+    tally->max_ulps = ug_larger(sqrt(ug_largest(squares, n)), tally->max_ulps);
+    if (spread && exhibit->expected->noisy)
+        sample_spread(&m, exhibit, tally, spread);
+}
+
+void ug_tally_move(ug_tally *to, ug_tally *from)
+{
+    if (from->worst.used > to->worst.used || to->judged == 0)
+        to->worst = from->worst;
+    to->judged += from->judged;
+    to->failed += from->failed;
+    to->rounded += from->rounded;
+    to->ulps_squared += from->ulps_squared;
+    to->ulps_outward += from->ulps_outward;
+    to->max_ulps = ug_larger(from->max_ulps, to->max_ulps);
+    to->max_deviations_squared = ug_larger(from->max_deviations_squared, to->max_deviations_squared);
+    *from = (ug_tally){0};
+}
+
+void ug_spread_move(ug_spread *to, ug_spread *from)
+{
+    for (int i = 0; i < from->count; i++)
+        offer(to, from->items[i]);
+    free(from->items);
+    *from = (ug_spread){0};
+}
+
+static double spread_used(const ug_tally *tally, ug_spread *spread)
+{
+    keep_least(spread);
+    const double count = spread->count;
+    double sum = 0;
+    for (int i = 0; i < spread->count; i++)
+        sum += spread->items[i].squared;
+    free(spread->items);
+    *spread = (ug_spread){0};
+    if (count == 0)
+        return NAN;
+    return fmax(sqrt(sum / count) / (RMS_LIMIT + RMS_SAMPLING / sqrt(count)),
+                sqrt(tally->max_deviations_squared) / MOST_DEVIATIONS);
+}
+
+ug_score ug_score_of(const ug_tally *tally, ug_spread *spread)
+{
+    const double judged = (double)tally->judged, unless_none = judged > 0 ? 1 : NAN;
+    return (ug_score){
+        .judged = tally->judged,
+        .failed = tally->failed,
+        .budget_used = tally->worst.used * unless_none,
+        .spread_used = spread_used(tally, spread),
+        .max_ulps = tally->max_ulps * unless_none,
+        .rms_ulps = sqrt(tally->ulps_squared / judged),
+        .bias_ulps = tally->ulps_outward / judged,
+        .share_rounded = (double)tally->rounded / judged,
+        .worst_index = tally->worst.index,
+        .worst_stored = tally->worst.stored * unless_none,
+        .worst_exact = tally->worst.exact * unless_none,
+        .worst_budget = tally->worst.budget * unless_none,
+    };
+}

@@ -1,0 +1,55 @@
+/* Runs an op's reference, and judges stored outputs against its values and budgets. */
+#ifndef UG_ORACLE_ORACLE_H
+#define UG_ORACLE_ORACLE_H
+
+#include "op/case.h"
+
+typedef enum ug_engine_choice { UG_AUTO_ENGINE, UG_MPFR, UG_FAST } ug_engine_choice;
+
+bool ug_engine_parse(const char *name, ug_engine_choice *choice, ug_error *error);
+const char *ug_mpfr_version(void);
+const char *ug_sleef_version(void);
+
+typedef struct ug_trial {
+    const ug_case *c;
+    ug_terms terms;
+    const ug_tensor *inputs; /* indexed like the signature */
+    ug_engine_choice engine;
+    int threads;
+    uint64_t seed; /* picks the rows that MPFR audits */
+} ug_trial;
+
+const char *ug_trial_engine(const ug_trial *trial); /* the name of the one that it gets */
+
+/* The fields mean what they do in store/records.h. */
+typedef struct ug_score {
+    ug_dtype dtype;
+    int64_t elements, judged, failed;
+    double budget_used, spread_used;
+    double max_ulps, rms_ulps, bias_ulps, share_rounded;
+    int64_t worst_index;
+    double worst_stored, worst_exact, worst_budget;
+} ug_score;
+
+/* One kernel's outputs, indexed like the signature. Those with no data are not judged. */
+typedef struct ug_candidate {
+    ug_tensor outputs[UG_MAX_TENSORS];
+    ug_score scores[UG_MAX_TENSORS];
+    bool unconfirmed; /* it failed in the fast engine, at an element too costly for MPFR to confirm */
+} ug_candidate;
+
+/* Judges all candidates in one pass. False is a fault of the harness or the reference, never a verdict. */
+bool ug_judge(const ug_trial *trial, ug_candidate *candidates, int count, ug_error *error);
+
+/* The spread test assumes independent roundings, so it fails an output only on our own random inputs. */
+bool ug_spread_counts(const ug_case *c);
+bool ug_candidate_fails(const ug_case *c, const ug_candidate *candidate);
+
+/* Appends to admitted[i] the other contracts under which candidate i passes, and leaves the candidates as they are. */
+bool ug_find_admitting(const ug_trial *trial, const ug_candidate *candidates, int count, char **admitted,
+                       ug_error *error);
+
+/* Writes exact values and budgets to the outputs of `exact` and `budgets` that have data. A void budget is infinite. */
+bool ug_evaluate(const ug_trial *trial, const ug_tensor *exact, const ug_tensor *budgets, ug_error *error);
+
+#endif

@@ -1,0 +1,255 @@
+/* Stages, and the sinks that their values end in. Calls are grouped in tiles by the case's shape alone, and tiles are
+ * merged in order, so the number of threads never changes a figure. */
+#include "oracle/pass.h"
+
+#include "core/parallel.h"
+
+#include <stdlib.h>
+
+/* In output elements: a millisecond or a few of work. */
+enum { FAST_TILE = 1 << 16, MPFR_TILE = 1 << 10 };
+
+const void *ug_context(const ug_ref *r)
+{
+    return r->context;
+}
+
+static bool is_wanted(const ug_pass *pass, int tensor)
+{
+    bool wanted = pass->exact && (pass->exact[tensor].data || pass->budgets[tensor].data);
+    for (int i = 0; i < pass->num_candidates; i++)
+        wanted |= pass->candidates[i].outputs[tensor].data != NULL;
+    return wanted;
+}
+
+static void add_sink(ug_ref *r, ug_sink sink)
+{
+    if (r->num_sinks == UG_MAX_SINKS)
+        ug_mistake(r, "one call expects or accumulates more than %d values", UG_MAX_SINKS);
+    else
+        r->sinks[r->num_sinks++] = sink;
+}
+
+void ug_expect(ug_ref *r, int tensor, ug_span rows, ug_val x)
+{
+    ug_window w;
+    if (!ug_window_of(r, tensor, rows, false, &w))
+        return;
+    ((ug_lane *)r)->expected[tensor] += w.rows * w.cols;
+    if (!ug_dtype_is_float(ug_input(r, tensor)->dtype) && x->strip.inexact)
+        ug_mistake(r, "%s holds integers, so it must be exact", ug_case_in(r)->op->tensors[tensor].name);
+    if (is_wanted(r->pass, tensor))
+        add_sink(r, (ug_sink){ug_node_fitted(r, x, w.rows, w.cols), w.rows, false, tensor, w.first});
+}
+
+void ug_accumulate(ug_ref *r, int total, ug_val x)
+{
+    if (r == &r->pass->root.ref || total < 0 || total >= UG_MAX_TENSORS)
+        ug_mistake(r, "only a stage can accumulate, and only into totals below %d", UG_MAX_TENSORS);
+    else
+        add_sink(r, (ug_sink){x, x->rows, true, total, 0});
+}
+
+/* An output saved in a narrower type than the signature's counts as stored in it. */
+static ug_dtype stored_dtype(ug_dtype saved, ug_dtype declared)
+{
+    if (!ug_dtype_is_float(declared))
+        return declared;
+    const ug_grid a = ug_grid_of(saved), b = ug_grid_of(declared);
+    return a.epsilon <= b.epsilon && a.largest >= b.largest ? declared : saved;
+}
+
+static void judge(ug_lane *lane, const ug_sink *sink, const ug_strip *x, int64_t first, int64_t count)
+{
+    const ug_pass *pass = lane->ref.pass;
+    const ug_case *c = pass->trial->c;
+    const bool spread = !c->pattern || ug_spread_counts(c);
+    for (int i = 0; i < pass->num_candidates; i++) {
+        const ug_tensor *stored = &pass->candidates[i].outputs[sink->target];
+        if (!stored->data)
+            continue;
+        const ug_dtype dtype = stored_dtype(stored->dtype, pass->trial->inputs[sink->target].dtype);
+        const ug_exhibit exhibit = {stored, dtype, first, count, x, sink->x->overflows_above, lane->call};
+        const int slot = i * UG_MAX_TENSORS + sink->target;
+        ug_judge_strip(&exhibit, &lane->tallies[slot], spread ? &lane->spreads[slot] : NULL);
+    }
+}
+
+static void write_out(const ug_pass *pass, int tensor, const ug_strip *x, int64_t first, int64_t count)
+{
+    if (pass->exact[tensor].data)
+        ug_tensor_write(&pass->exact[tensor], first, count, x->value);
+    for (int64_t i = 0; pass->budgets[tensor].data && i < count; i++)
+        ug_tensor_set(&pass->budgets[tensor], first + i, ug_strip_budget(x, i));
+}
+
+static void deliver(ug_lane *lane, const ug_sink *sink, ug_place at)
+{
+    ug_ref *r = &lane->ref;
+    const ug_strip x = ug_pull(r, sink->x, at);
+    const int64_t first = sink->first + at.row * sink->x->cols + at.col;
+    if (lane->tape) {
+        for (int64_t i = 0; i < at.count; i++)
+            *UG_PUSH(lane->tape->entries, lane->tape->count) =
+                (struct ug_tape_entry){x.value[i], ug_strip_budget(&x, i)};
+    } else if (sink->to_total) {
+        ug_totals_add(r, sink->target, sink->x, &x, at);
+    } else if (r->pass->exact) {
+        write_out(r->pass, sink->target, &x, first, at.count);
+    } else {
+        judge(lane, sink, &x, first, at.count);
+    }
+}
+
+/* All sinks advance together, so that the nodes they share compute each strip once. */
+static void drain(ug_lane *lane)
+{
+    ug_ref *r = &lane->ref;
+    int64_t rows = 0, cols = 0;
+    for (int i = 0; i < r->num_sinks && !r->failed; i++) {
+        rows = UG_MAX(rows, r->sinks[i].rows);
+        cols = UG_MAX(cols, r->sinks[i].x->cols);
+    }
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t col = 0; col < cols; col += UG_STRIP)
+            for (const ug_sink *sink = r->sinks; sink < r->sinks + r->num_sinks; sink++)
+                if (row < sink->rows && col < sink->x->cols)
+                    deliver(lane, sink, (ug_place){row, col, UG_MIN(UG_STRIP, sink->x->cols - col)});
+    r->num_sinks = 0;
+    ug_arena_empty(&r->arena);
+}
+
+void ug_lane_call(ug_lane *lane, const ug_staging *staging, int64_t index)
+{
+    const int64_t begin = index * staging->step;
+    lane->call = staging->pass->num_calls + index;
+    lane->ref.context = staging->context;
+    staging->stage(&lane->ref, (ug_span){begin, UG_MIN(begin + staging->step, staging->rows)});
+    drain(lane);
+}
+
+static void run_tile(void *context, int thread, int64_t tile)
+{
+    const ug_staging *s = context;
+    ug_lane *lane = &s->pass->lanes[thread];
+    for (int64_t index = tile * s->calls_per_tile; index < UG_MIN((tile + 1) * s->calls_per_tile, s->calls); index++)
+        ug_lane_call(lane, s, index);
+    mpfr_free_cache2(MPFR_FREE_LOCAL_CACHE);
+}
+
+static bool all_have_failed(const ug_pass *pass)
+{
+    for (int i = 0; i < pass->num_candidates; i++) {
+        int64_t failed = 0;
+        for (int t = 0; t < UG_MAX_TENSORS; t++)
+            failed += pass->root.tallies[i * UG_MAX_TENSORS + t].failed;
+        if (failed == 0)
+            return false;
+    }
+    return true;
+}
+
+static bool merge_tile(void *context, int thread)
+{
+    ug_pass *pass = ((const ug_staging *)context)->pass;
+    ug_lane *root = &pass->root, *lane = &pass->lanes[thread];
+    ug_totals_move(&root->ref, &lane->ref);
+    for (int slot = 0; slot < pass->num_candidates * UG_MAX_TENSORS; slot++)
+        ug_tally_move(&root->tallies[slot], &lane->tallies[slot]);
+    for (int t = 0; t < UG_MAX_TENSORS; t++) {
+        root->expected[t] += lane->expected[t];
+        lane->expected[t] = 0;
+    }
+    if (lane->ref.failed && !root->ref.failed) {
+        root->ref.failed = true;
+        root->ref.error = lane->ref.error;
+    }
+    pass->stopped = root->ref.failed || (pass->verdicts_only && all_have_failed(pass));
+    return !pass->stopped;
+}
+
+void ug_stage(ug_ref *r, int64_t rows, int64_t step, void (*stage)(ug_ref *r, ug_span rows), const void *context)
+{
+    ug_pass *pass = r->pass;
+    if (r != &pass->root.ref || step < 1)
+        ug_mistake(r, "a stage needs a step of at least 1, and cannot start another");
+    if (r->failed || pass->stopped || rows < 1)
+        return;
+    ug_staging s = {pass, stage, context, rows, step, (rows + step - 1) / step, 0};
+    const int64_t per_call = ug_case_elements(pass->trial->c) / s.calls + 1;
+    s.calls_per_tile = (r->engine->multiple_precision ? MPFR_TILE : FAST_TILE) / per_call + 1;
+    const int64_t tiles = (s.calls + s.calls_per_tile - 1) / s.calls_per_tile;
+    ug_parallel(pass->trial->threads, (ug_loop){tiles, &s, run_tile, merge_tile});
+    if (!r->failed && !r->engine->multiple_precision && !pass->verdicts_only)
+        ug_audit(&s);
+    pass->num_calls += s.calls;
+}
+
+static void open_lane(ug_lane *lane, ug_pass *pass)
+{
+    const size_t slots = (size_t)pass->num_candidates * UG_MAX_TENSORS;
+    lane->ref = (ug_ref){.pass = pass, .trial = pass->trial, .engine = ug_engine_of(pass->trial)};
+    lane->call = UG_ROOT_CALL;
+    lane->tallies = ug_alloc(slots, sizeof *lane->tallies);
+    lane->spreads = ug_alloc(slots, sizeof *lane->spreads);
+}
+
+static void close_lane(ug_lane *lane)
+{
+    ug_arena_free(&lane->ref.arena);
+    for (int t = 0; t < UG_MAX_TENSORS; t++)
+        ug_arena_free(&lane->ref.totals[t].arena);
+    free(lane->tallies);
+    free(lane->spreads);
+}
+
+static void score(ug_pass *pass, int candidate, int tensor)
+{
+    const int slot = candidate * UG_MAX_TENSORS + tensor;
+    const ug_tensor *stored = &pass->candidates[candidate].outputs[tensor];
+    ug_score *s = &pass->candidates[candidate].scores[tensor];
+    for (int thread = 0; thread < pass->trial->threads; thread++)
+        ug_spread_move(&pass->root.spreads[slot], &pass->lanes[thread].spreads[slot]);
+    *s = ug_score_of(&pass->root.tallies[slot], &pass->root.spreads[slot]);
+    if (stored->data) {
+        s->dtype = stored_dtype(stored->dtype, pass->trial->inputs[tensor].dtype);
+        s->elements = ug_tensor_count(stored);
+    }
+}
+
+/* An element that a reference forgot would otherwise pass unseen. */
+static void check_complete(ug_pass *pass)
+{
+    const ug_op *op = pass->trial->c->op;
+    for (int t = 0; op->tensors[t].name; t++) {
+        const int64_t count = ug_tensor_count(&pass->trial->inputs[t]);
+        if (!ug_is_input(&op->tensors[t]) && pass->root.expected[t] != count)
+            ug_mistake(&pass->root.ref, "it expects %lld elements of %s, which has %lld",
+                       (long long)pass->root.expected[t], op->tensors[t].name, (long long)count);
+    }
+}
+
+bool ug_pass_run(ug_pass *pass, ug_error *error)
+{
+    const ug_trial *trial = pass->trial;
+    ug_ref *root = &pass->root.ref;
+    pass->lanes = ug_alloc((size_t)trial->threads, sizeof *pass->lanes);
+    open_lane(&pass->root, pass);
+    for (int thread = 0; thread < trial->threads; thread++)
+        open_lane(&pass->lanes[thread], pass);
+
+    trial->c->op->reference(root, trial->c);
+    if (!pass->stopped) {
+        drain(&pass->root);
+        check_complete(pass);
+    }
+    for (int i = 0; i < pass->num_candidates; i++)
+        for (int t = 0; t < UG_MAX_TENSORS; t++)
+            score(pass, i, t);
+
+    for (int thread = 0; thread < trial->threads; thread++)
+        close_lane(&pass->lanes[thread]);
+    close_lane(&pass->root);
+    free(pass->lanes);
+    return !root->failed || ug_fail(error, "%s", root->error.message);
+}

@@ -1,0 +1,60 @@
+/* One run of a reference over a case. */
+#ifndef UG_ORACLE_PASS_H
+#define UG_ORACLE_PASS_H
+
+#include "oracle/judge.h"
+#include "oracle/ref.h"
+
+/* The values and budgets that one call gave to its sinks, in order. */
+typedef struct ug_tape {
+    struct ug_tape_entry {
+        double value, budget;
+    } * entries;
+    int64_t count;
+} ug_tape;
+
+/* A thread's state. Tallies and spreads are indexed by candidate * UG_MAX_TENSORS + tensor. */
+typedef struct ug_lane {
+    ug_ref ref;    /* first, so that a ref leads to its lane */
+    ug_tape *tape; /* if set, sinks are recorded and nothing else */
+    int64_t call;
+    int64_t expected[UG_MAX_TENSORS];
+    ug_tally *tallies;
+    ug_spread *spreads;
+} ug_lane;
+
+enum { UG_ROOT_CALL = -1 };
+
+typedef struct ug_pass {
+    const ug_trial *trial;
+    ug_candidate *candidates;
+    int num_candidates;
+    const ug_tensor *exact, *budgets; /* for ug_evaluate */
+    bool verdicts_only;               /* no audit, and it may stop once every candidate has failed */
+    bool *confirmed;                  /* by candidate; set where MPFR has checked an element at which it failed */
+
+    ug_lane root;
+    ug_lane *lanes;
+    int64_t num_calls; /* of the stages so far */
+    bool stopped;
+} ug_pass;
+
+typedef struct ug_staging {
+    ug_pass *pass;
+    void (*stage)(ug_ref *r, ug_span rows);
+    const void *context;
+    int64_t rows, step, calls, calls_per_tile;
+} ug_staging;
+
+/* The caller sets the fields above `root`, and the rest to zero. It fills in the candidates' scores. */
+bool ug_pass_run(ug_pass *pass, ug_error *error);
+
+const ug_engine *ug_engine_of(const ug_trial *trial);
+
+/* One call of a stage. */
+void ug_lane_call(ug_lane *lane, const ug_staging *staging, int64_t index);
+
+/* Repeats in MPFR some seeded calls of a stage that the fast engine has run, and those where a candidate failed. */
+void ug_audit(const ug_staging *staging);
+
+#endif

@@ -1,0 +1,93 @@
+/* Inside a reference. Element-wise functions only build a graph of nodes; a reduction or an expectation then pulls
+ * strips through it. A node keeps its last strip, so what several consumers share is computed once. */
+#ifndef UG_ORACLE_REF_H
+#define UG_ORACLE_REF_H
+
+#include "oracle/budget.h"
+#include "oracle/engine.h"
+#include "oracle/oracle.h"
+
+#include <ulpgate/reference.h>
+
+typedef struct ug_place {
+    int64_t row, col, count;
+} ug_place;
+
+typedef struct ug_node {
+    /* Fills `strip` for the place. NULL if `strip` holds the whole matrix. */
+    void (*compute)(ug_ref *r, struct ug_node *node, ug_place at);
+    int64_t rows, cols;
+    ug_strip strip;
+    ug_place held;
+
+    /* What `compute` works from. */
+    struct ug_node *a, *b;
+    ug_function function;
+    ug_dtype dtype;
+    const ug_tensor *tensor;
+    int64_t index;
+    double low, high;
+
+    double overflows_above; /* from ug_may_overflow; otherwise infinite */
+} ug_node;
+
+/* Running sums down the rows, one for each column. All zeros is empty. */
+typedef struct ug_totals {
+    ug_arena arena;
+    int64_t cols, terms;
+    bool noisy;
+    ug_strip values;
+    double *tallies[UG_NUM_TALLIES];
+} ug_totals;
+
+/* Where a value goes: rows of an output from the flat index `first`, or a total. */
+typedef struct ug_sink {
+    ug_val x;
+    int64_t rows; /* x may have one, to be repeated */
+    bool to_total;
+    int target;
+    int64_t first;
+} ug_sink;
+
+enum { UG_MAX_SINKS = 4 * UG_MAX_TENSORS };
+
+/* One thread's view of one pass. The reference itself runs on the root, and each stage on others. */
+struct ug_ref {
+    struct ug_pass *pass;
+    const ug_trial *trial;
+    const ug_engine *engine;
+    const void *context;
+    ug_arena arena;
+    ug_totals totals[UG_MAX_TENSORS];
+    ug_sink sinks[UG_MAX_SINKS]; /* not yet pulled */
+    int num_sinks;
+    bool failed;
+    ug_error error;
+};
+
+/* Records the first mistake, and returns a value to go on with. */
+ug_val ug_mistake(ug_ref *r, const char *format, ...) UG_PRINTF(2);
+
+/* A matrix that is held whole. The caller fills in its strip. */
+ug_val ug_node_whole(ug_ref *r, int64_t rows, int64_t cols, bool inexact, bool noisy);
+
+/* x with that shape; a mistake if it cannot be repeated to fit. */
+ug_val ug_node_fitted(ug_ref *r, ug_val x, int64_t rows, int64_t cols);
+
+/* Good until x, or anything that uses it, is pulled at another place. */
+ug_strip ug_pull(ug_ref *r, ug_val x, ug_place at);
+
+/* The matrix that a span of a tensor is, as ug_load and ug_expect see it. A mistake if the span is out of range. */
+typedef struct ug_window {
+    int64_t first, rows, cols;
+} ug_window;
+
+bool ug_window_of(ug_ref *r, int tensor, ug_span rows, bool input, ug_window *window);
+
+/* The format that the contract gives a point, or UG_NO_DTYPE. */
+ug_dtype ug_format_at(const ug_ref *r, int point);
+
+void ug_totals_add(ug_ref *r, int total, ug_val x, const ug_strip *terms, ug_place at);
+void ug_totals_move(ug_ref *to, ug_ref *from); /* adds all of one's totals to the other's, and empties them */
+
+#endif

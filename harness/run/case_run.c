@@ -1,0 +1,240 @@
+#include "run/case_run.h"
+
+#include "op/inputs.h"
+#include "op/saved.h"
+#include "run/verdict.h"
+#include "worker/memory_file.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define DECOY_SALT 0xDEC0DEC0DEC0DEC0
+#define USABLE_MEMORY 0.9 /* of what the host has available */
+enum { ALIGNMENT = 4096 };
+
+typedef struct case_run {
+    const ug_planned_case *planned;
+    const ug_case_settings *settings;
+    ug_result *results;
+    ug_tensor tensors[UG_MAX_TENSORS]; /* the inputs get data */
+    int64_t offsets[UG_MAX_TENSORS];   /* in the file of the inputs, or of a kernel's outputs */
+    int64_t input_bytes, output_bytes;
+    ug_memory_file inputs, decoys;
+    bool *pending; /* by task */
+    int most_held; /* kernels whose outputs fit in memory at once */
+    ug_method method;
+} case_run;
+
+static void lay_out(case_run *run)
+{
+    const ug_case *c = run->planned->c;
+    ug_case_tensors(c, run->tensors);
+    for (int t = 0; c->op->tensors[t].name; t++) {
+        int64_t *end = ug_is_input(&c->op->tensors[t]) ? &run->input_bytes : &run->output_bytes;
+        run->offsets[t] = *end;
+        *end += (ug_tensor_bytes(&run->tensors[t]) + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    }
+}
+
+/* The signature's tensors, with the inputs, or the outputs, pointing into a file. */
+static void point_into(const case_run *run, const ug_memory_file *file, bool inputs, ug_tensor *tensors)
+{
+    const ug_op *op = run->planned->c->op;
+    for (int t = 0; op->tensors[t].name; t++) {
+        tensors[t] = run->tensors[t];
+        tensors[t].data = ug_is_input(&op->tensors[t]) == inputs ? file->data + run->offsets[t] : NULL;
+    }
+}
+
+static ug_job job_for(const case_run *run, const ug_entry *entry)
+{
+    const ug_case *c = run->planned->c;
+    ug_job job = {entry->index, run->method, (uint64_t)run->settings->run->seed, ug_num_tensors(c->op),
+                  ug_num_params(c->op)};
+    for (int t = 0; t < job.num_tensors; t++) {
+        job.tensors[t] = (ug_job_tensor){.shape = ug_case_tensor(c, t),
+                                         .pitch = ug_case_pitch(c, t),
+                                         .offset = run->offsets[t],
+                                         .input = ug_is_input(&c->op->tensors[t]),
+                                         .overwritten = entry->overwritten[t],
+                                         .unrepeatable = entry->unrepeatable[t],
+                                         .home = entry->home[t]};
+        UG_SET_TEXT(job.tensors[t].name, c->op->tensors[t].name);
+    }
+    for (int i = 0; i < job.num_params; i++) {
+        UG_SET_TEXT(job.params[i].name, c->op->params[i].name);
+        UG_SET_TEXT(job.params[i].choice, ug_show_param(&c->op->params[i], c->params[i]).text);
+        job.params[i].number = c->params[i];
+    }
+    return job;
+}
+
+/* Skips the task if it does not fit, and otherwise limits how many kernels' outputs are held at once. */
+static bool fits(case_run *run, int64_t task, int64_t host_room)
+{
+    const ug_device_info *device = &run->settings->client->device;
+    const ug_job job = job_for(run, run->planned->tasks[task].entry);
+    const int64_t buffers = ug_job_bytes(&job), fixed = 2 * run->input_bytes + (device->gpu ? 0 : buffers);
+    const bool device_short = device->gpu && buffers > device->free_bytes;
+    if (device_short || fixed + run->output_bytes > host_room) {
+        ug_result_blame(&run->results[task], UG_SKIPPED, "it needs %s of %s memory, and %s is available",
+                        ug_show_bytes((double)(device_short ? buffers : fixed + run->output_bytes)).text,
+                        device_short ? "device" : "host",
+                        ug_show_bytes((double)(device_short ? device->free_bytes : host_room)).text);
+        return false;
+    }
+    run->most_held = (int)UG_MIN(run->most_held, (host_room - fixed) / UG_MAX(run->output_bytes, 1));
+    return true;
+}
+
+/* Returns how many are to be run. All of a case's kernels get one method, so that their times can be compared. */
+static int choose_tasks(case_run *run)
+{
+    const ug_planned_case *planned = run->planned;
+    const int64_t host_room = (int64_t)(USABLE_MEMORY * (double)ug_available_memory());
+    bool synchronises = false;
+    int count = 0;
+    run->most_held = (int)planned->num_tasks;
+    for (int64_t i = 0; i < planned->num_tasks; i++) {
+        const ug_task *task = &planned->tasks[i];
+        synchronises |= !task->skip_reason && task->entry->info->flags & UG_SYNCHRONISES;
+        if (task->result >= 0)
+            continue;
+        run->results[i] = ug_result_for(planned->c, task->entry->info->name, task->entry->terms, run->settings->run);
+        run->results[i].reason = ug_copy(task->skip_reason);
+        run->pending[i] = !task->skip_reason && fits(run, i, host_room);
+        count += run->pending[i];
+    }
+    const bool on_gpu = run->settings->client->device.gpu;
+    run->method = !planned->timed || !run->settings->timing ? UG_UNTIMED : synchronises && on_gpu ? UG_TRACE : UG_SPAN;
+    return count;
+}
+
+static bool copy_saved_inputs(const case_run *run, ug_error *error)
+{
+    const ug_case *c = run->planned->c;
+    ug_names settings = {0};
+    for (int i = 0; c->op->params[i].name; i++)
+        *UG_PUSH(settings.items, settings.count) =
+            ug_format("%s=%s", c->op->params[i].name, ug_show_param(&c->op->params[i], c->params[i]).text);
+    ug_saved saved = {0};
+    const bool ok = ug_saved_open(&saved, c->op, c->file, &settings, UG_SAVED_INPUTS, error) &&
+                    (saved.c.dtype == c->dtype || ug_fail(error, "%s changed while the run was going on", c->file));
+    for (int t = 0; ok && c->op->tensors[t].name; t++)
+        if (run->tensors[t].data)
+            memcpy(run->tensors[t].data, saved.tensors[t].data, (size_t)ug_tensor_bytes(&run->tensors[t]));
+    ug_saved_close(&saved);
+    ug_names_free(&settings);
+    return ok;
+}
+
+static bool make_inputs(case_run *run, ug_error *error)
+{
+    const ug_case *c = run->planned->c;
+    const uint64_t seed = (uint64_t)run->settings->run->seed;
+    const int threads = (int)run->settings->run->threads;
+    if (!ug_memory_file_create(&run->inputs, run->input_bytes, threads, error) ||
+        !ug_memory_file_create(&run->decoys, run->input_bytes, threads, error))
+        return false;
+
+    ug_case decoy = *c;
+    ug_tensor decoys[UG_MAX_TENSORS];
+    decoy.pattern = c->op->patterns;
+    point_into(run, &run->decoys, true, decoys);
+    ug_make_inputs(&decoy, decoys, seed ^ DECOY_SALT, threads);
+
+    point_into(run, &run->inputs, true, run->tensors);
+    if (!c->pattern)
+        return copy_saved_inputs(run, error);
+    ug_make_inputs(c, run->tensors, seed, threads);
+    return true;
+}
+
+static const char *method_name(const case_run *run, const ug_entry *entry)
+{
+    if (run->settings->client->device.gpu)
+        return run->method == UG_TRACE ? "cupti" : "events";
+    return entry->info->flags & UG_EMULATED ? "emulated" : "clock";
+}
+
+/* Kernels of one contract that have run, and await one pass of the oracle. */
+typedef struct batch {
+    int count;
+    ug_memory_file *files;
+    ug_candidate *candidates;
+    ug_result **results;
+    bool *same_as_decoy;
+} batch;
+
+static bool run_task(case_run *run, int64_t task, batch *b, ug_error *error)
+{
+    static ug_outcome outcome;
+    const ug_case_settings *settings = run->settings;
+    const ug_entry *entry = run->planned->tasks[task].entry;
+    const ug_job job = job_for(run, entry);
+    ug_memory_file *outputs = &b->files[b->count];
+    ug_result *result = &run->results[task];
+    run->pending[task] = false;
+    if (!outputs->data && !ug_memory_file_create(outputs, run->output_bytes, (int)settings->run->threads, error))
+        return false;
+    const int files[UG_NUM_FILES] = {run->inputs.descriptor, run->decoys.descriptor, outputs->descriptor};
+    if (!ug_client_run(settings->client, &job, files, &outcome, error) || outcome.ending == UG_INTERRUPTED)
+        return false;
+
+    ug_result_take_outcome(result, &outcome);
+    if (outcome.ending != UG_RAN)
+        return true;
+    ug_result_take_timings(result, &outcome.timings, method_name(run, entry), settings->client->device.gpu);
+    ug_result_take_floor(result, entry->op->floor(run->planned->c, run->tensors), settings->run);
+    point_into(run, outputs, false, b->candidates[b->count].outputs);
+    b->same_as_decoy[b->count] = outcome.same_as_decoy;
+    b->results[b->count++] = result;
+    return true;
+}
+
+/* Runs the pending task `first`, and those after it that share its contract and fit beside it; then judges them. */
+static bool run_batch(case_run *run, int64_t first, batch *b, ug_error *error)
+{
+    const ug_planned_case *planned = run->planned;
+    const ug_run *record = run->settings->run;
+    const ug_terms terms = planned->tasks[first].entry->terms;
+    b->count = 0;
+    for (int64_t i = first; i < planned->num_tasks && b->count < run->most_held; i++) {
+        const ug_terms own = planned->tasks[i].entry->terms;
+        if (run->pending[i] && own.contract == terms.contract && own.serial == terms.serial &&
+            !run_task(run, i, b, error))
+            return false;
+    }
+    const ug_trial trial = {
+        planned->c, terms, run->tensors, run->settings->engine, (int)record->threads, (uint64_t)record->seed};
+    if (b->count > 0 && !ug_judge_results(&trial, b->candidates, b->results, b->count, error))
+        return false;
+    for (int i = 0; i < b->count; i++)
+        if (b->same_as_decoy[i] && ug_candidate_fails(planned->c, &b->candidates[i]))
+            ug_result_blame(b->results[i], UG_FAIL,
+                            "it gave the same outputs for other inputs: they are cached, constant or unwritten");
+    return true;
+}
+
+bool ug_run_case(const ug_planned_case *planned, const ug_case_settings *settings, ug_result *results, ug_error *error)
+{
+    const size_t count = (size_t)planned->num_tasks;
+    case_run run = {planned, settings, results, .pending = ug_alloc(count, sizeof(bool))};
+    batch b = {0, ug_alloc(count, sizeof *b.files), ug_alloc(count, sizeof *b.candidates),
+               ug_alloc(count, sizeof(ug_result *)), ug_alloc(count, sizeof(bool))};
+    lay_out(&run);
+    bool ok = choose_tasks(&run) == 0 || make_inputs(&run, error);
+    for (int64_t i = 0; ok && i < planned->num_tasks; i++)
+        ok = !run.pending[i] || run_batch(&run, i, &b, error);
+
+    for (size_t i = 0; i < count; i++)
+        ug_memory_file_close(&b.files[i]);
+    ug_memory_file_close(&run.inputs);
+    ug_memory_file_close(&run.decoys);
+    free(b.files);
+    free(b.candidates);
+    free(b.results);
+    free(b.same_as_decoy);
+    free(run.pending);
+    return ok;
+}

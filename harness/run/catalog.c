@@ -1,0 +1,237 @@
+#include "run/catalog.h"
+
+#include "core/paths.h"
+#include "worker/plugin.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static bool is_file(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && !S_ISDIR(status.st_mode);
+}
+
+static bool looks_like_path(const char *name)
+{
+    return strchr(name, '/') || strchr(name, '.');
+}
+
+/* The names of the files in a folder of ours, each cut at the first of `ends`; without those in `hidden`. */
+static ug_names stems(char *(*path_of)(const char *), const char *pattern, const char *ends, const char *hidden)
+{
+    ug_names paths = ug_matching_paths(path_of, pattern), skip = ug_names_split(hidden), names = {0};
+    for (int64_t i = 0; i < paths.count; i++) {
+        char *name = strrchr(paths.items[i], '/') + 1;
+        name[strcspn(name, ends)] = '\0';
+        if (ug_names_find(&skip, name) < 0 && ug_names_find(&names, name) < 0)
+            ug_names_add(&names, name);
+    }
+    ug_names_free(&paths);
+    ug_names_free(&skip);
+    return names;
+}
+
+static void add_path(ug_names *paths, const char *path)
+{
+    char *real = realpath(path, NULL);
+    if (ug_names_find(paths, real ? real : path) < 0)
+        ug_names_add(paths, real ? real : path);
+    free(real);
+}
+
+/* A shipped plugin is NAME.so, or NAME_BACKEND.so for each backend. */
+static bool add_plugin(ug_names *paths, const char *name, ug_error *error)
+{
+    if (is_file(name)) {
+        add_path(paths, name);
+        return true;
+    }
+    if (looks_like_path(name))
+        return ug_fail(error, "cannot load the plugin %s: there is no such file", name);
+    ug_names shipped = stems(ug_library_path, "*.so", "_.", "device");
+    const bool known = ug_names_find(&shipped, name) >= 0 || ug_fail_unknown(error, "plugin", name, &shipped);
+    char *pattern = ug_format("%s[_.]*so", name);
+    ug_names files = ug_matching_paths(ug_library_path, pattern);
+    for (int64_t i = 0; known && i < files.count; i++)
+        add_path(paths, files.items[i]);
+    ug_names_free(&files);
+    ug_names_free(&shipped);
+    free(pattern);
+    return known;
+}
+
+static bool start_worker(ug_catalog *catalog, const ug_catalog_options *options, const char *backend, ug_error *error)
+{
+    ug_client_close(&catalog->client);
+    catalog->client =
+        (ug_client){backend, options->warp_size, &catalog->paths, options->timeout_seconds, options->stop};
+    return ug_client_start(&catalog->client, error);
+}
+
+static bool choose_backend(ug_catalog *catalog, const ug_catalog_options *options, ug_error *error)
+{
+    ug_names backends = ug_names_split("auto host cuda hip");
+    const bool known = ug_names_find(&backends, options->backend) >= 0 ||
+                       ug_fail_unknown(error, "backend", options->backend, &backends);
+    ug_names_free(&backends);
+    if (!known || strcmp(options->backend, "auto") != 0)
+        return known && start_worker(catalog, options, options->backend, error);
+    if (start_worker(catalog, options, "cuda", error))
+        return true;
+    /* Plugins load after the device, and one that fails to is no reason to try another device. */
+    if (catalog->client.num_plugins > 0)
+        return false;
+    catalog->why_no_gpu = ug_copy(error->message);
+    return start_worker(catalog, options, "host", error);
+}
+
+/* References run in this process, so a plugin that brings ops is opened here as well. */
+static bool add_ops(ug_catalog *catalog, const char *path, ug_error *error)
+{
+    const ug_plugin *plugin = ug_plugin_open(path, error);
+    bool ok = plugin != NULL;
+    for (int i = 0; ok && plugin->ops[i]; i++)
+        ok = ug_ops_add(&catalog->ops, plugin->ops[i], error);
+    return ok || ug_fail(error, "cannot load the plugin %s: %s", path, error->message);
+}
+
+static int find_role(const ug_op *op, const char *name, bool input, ug_error *error)
+{
+    const int t = ug_find_tensor(op, name, error);
+    if (t < 0 || ug_is_input(&op->tensors[t]) == input)
+        return t;
+    ug_fail(error, "%s is not an %s", name, input ? "input" : "output");
+    return -1;
+}
+
+static bool mark_tensors(const ug_op *op, const char *list, bool input, bool *marks, ug_error *error)
+{
+    ug_names names = ug_names_split(list);
+    int t = 0;
+    for (int64_t i = 0; t >= 0 && i < names.count; i++) {
+        t = find_role(op, names.items[i], input, error);
+        if (t >= 0)
+            marks[t] = true;
+    }
+    ug_names_free(&names);
+    return t >= 0;
+}
+
+static bool read_pair(ug_entry *entry, char *pair, ug_error *error)
+{
+    const ug_tensor_spec *specs = entry->op->tensors;
+    char *equals = strchr(pair, '=');
+    if (!equals)
+        return ug_fail(error, "in_place takes OUTPUT=INPUT, not '%s'", pair);
+    *equals = '\0';
+    const int output = find_role(entry->op, pair, false, error);
+    const int input = output < 0 ? -1 : find_role(entry->op, equals + 1, true, error);
+    if (input < 0)
+        return false;
+    if (specs[output].dtype != specs[input].dtype || strcmp(specs[output].shape, specs[input].shape) != 0)
+        return ug_fail(error, "%s cannot be in place of %s: they differ in shape or dtype", pair, equals + 1);
+    if (entry->overwritten[input])
+        return ug_fail(error, "two outputs cannot both be in place of %s", equals + 1);
+    entry->home[output] = input;
+    entry->overwritten[input] = true;
+    return true;
+}
+
+static bool has_gradients(const ug_op *op)
+{
+    for (const ug_tensor_spec *spec = op->tensors; spec->name; spec++)
+        if (spec->role == UG_GRADIENT)
+            return true;
+    return false;
+}
+
+static bool read_entry(const ug_catalog *catalog, ug_entry *entry, ug_error *error)
+{
+    const ug_kernel_info *info = entry->info;
+    entry->op = ug_find_op(&catalog->ops, info->op, error);
+    if (!entry->op || !ug_terms_parse(entry->op, info->contract, &entry->terms, error))
+        return false;
+    if (info->forward_only && has_gradients(entry->op))
+        return ug_fail(error, "it has no backward");
+    for (const ug_entry *other = catalog->entries; other < entry; other++)
+        if (other->op == entry->op && strcmp(other->info->name, info->name) == 0 &&
+            strcmp(other->info->backend, info->backend) == 0)
+            return ug_fail(error, "%s has one of that name already", catalog->paths.items[other->info->plugin]);
+
+    for (int t = 0; t < UG_MAX_TENSORS; t++)
+        entry->home[t] = t;
+    ug_names pairs = ug_names_split(info->in_place);
+    bool ok = true;
+    for (int64_t i = 0; ok && i < pairs.count; i++)
+        ok = read_pair(entry, pairs.items[i], error);
+    ug_names_free(&pairs);
+    return ok && mark_tensors(entry->op, info->overwrites, true, entry->overwritten, error) &&
+           mark_tensors(entry->op, info->unrepeatable, false, entry->unrepeatable, error);
+}
+
+bool ug_catalog_open(ug_catalog *catalog, const ug_catalog_options *options, ug_error *error)
+{
+    *catalog = (ug_catalog){0};
+    bool ok = add_plugin(&catalog->paths, "references", error) && add_plugin(&catalog->paths, "kernels", error);
+    for (int64_t i = 0; ok && options->plugins && i < options->plugins->count; i++)
+        ok = add_plugin(&catalog->paths, options->plugins->items[i], error);
+    ok = ok && choose_backend(catalog, options, error);
+
+    const ug_client *client = &catalog->client;
+    for (int64_t i = 0; ok && i < client->num_plugins; i++)
+        ok = !client->plugins[i].has_ops || add_ops(catalog, catalog->paths.items[i], error);
+    for (int i = 0; ok && i < client->num_kernels; i++) {
+        const ug_kernel_info *info = &client->kernels[i];
+        ug_entry *entry = UG_PUSH(catalog->entries, catalog->num_entries);
+        *entry = (ug_entry){info, i};
+        ok = read_entry(catalog, entry, error) ||
+             ug_fail(error, "cannot load the plugin %s: kernel '%s' of %s: %s", catalog->paths.items[info->plugin],
+                     info->name, info->op, error->message);
+    }
+    return ok;
+}
+
+void ug_catalog_close(ug_catalog *catalog)
+{
+    ug_client_close(&catalog->client);
+    ug_names_free(&catalog->paths);
+    ug_ops_free(&catalog->ops);
+    free(catalog->entries);
+    free(catalog->why_no_gpu);
+    *catalog = (ug_catalog){0};
+}
+
+ug_names ug_shipped_suites(void)
+{
+    return stems(ug_suite_path, "*.lua", ".", "models");
+}
+
+/* A new string, or NULL. */
+static char *find_suite(const char *name, ug_error *error)
+{
+    if (is_file(name) || looks_like_path(name))
+        return ug_copy(name);
+    ug_names shipped = ug_shipped_suites();
+    const bool known = ug_names_find(&shipped, name) >= 0 || ug_fail_unknown(error, "suite", name, &shipped);
+    char *file = ug_format("%s.lua", name), *path = known ? ug_suite_path(file) : NULL;
+    ug_names_free(&shipped);
+    free(file);
+    return path;
+}
+
+bool ug_catalog_load_suite(const ug_catalog *catalog, const char *name, ug_suite *suite, ug_error *error)
+{
+    ug_names kernels = {0};
+    for (int64_t i = 0; i < catalog->num_entries; i++)
+        *UG_PUSH(kernels.items, kernels.count) =
+            ug_format("%s/%s", catalog->entries[i].op->name, catalog->entries[i].info->name);
+    char *path = find_suite(name, error), *models = ug_suite_path("models.lua");
+    *suite = (ug_suite){0};
+    const bool ok = path && ug_suite_load(suite, path, &(ug_vocabulary){&catalog->ops, &kernels, models}, error);
+    ug_names_free(&kernels);
+    free(path);
+    free(models);
+    return ok;
+}

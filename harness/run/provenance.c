@@ -1,0 +1,95 @@
+#include "run/provenance.h"
+
+#include "core/digest.h"
+#include "oracle/oracle.h"
+#include "store/store.h"
+#include "version.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+const char *ug_version(void)
+{
+    return UG_COMMIT[0] ? UG_VERSION " (" UG_COMMIT ")" : UG_VERSION;
+}
+
+static char *processor_name(void)
+{
+    static const char key[] = "model name\t: ";
+    char line[256], *name = NULL;
+    FILE *file = fopen("/proc/cpuinfo", "re");
+    while (file && !name && fgets(line, sizeof line, file))
+        if (strncmp(line, key, strlen(key)) == 0)
+            name = ug_format("%.*s", (int)strcspn(line + strlen(key), "\n"), line + strlen(key));
+    if (file)
+        fclose(file);
+    return name;
+}
+
+bool ug_run_describe(ug_run *run, const ug_catalog *catalog, bool with_device, ug_error *error)
+{
+    const ug_client *client = &catalog->client;
+    char now[32] = "";
+    strftime(now, sizeof now, "%FT%TZ", gmtime_r(&(time_t){time(NULL)}, &(struct tm){0}));
+    run->started = ug_copy(now);
+    run->cpu = processor_name();
+    run->version = ug_copy(UG_VERSION);
+    run->commit = ug_copy(UG_COMMIT);
+    run->compiler = ug_copy(UG_COMPILER);
+    run->libraries = ug_format("MPFR %s, SLEEF %s, HDF5 %s, Lua %s", ug_mpfr_version(), ug_sleef_version(), ug_hdf5_version(),
+                               ug_lua_version());
+    run->backend = ug_copy(with_device ? client->device.backend : "none");
+    if (with_device) {
+        run->arch = ug_copy(client->device.arch);
+        run->device = ug_copy(client->device.name);
+        run->driver = ug_copy(client->device.driver);
+        run->clock_mhz = client->device.clock_mhz;
+    }
+    for (int64_t i = 0; i < client->num_plugins; i++) {
+        const ug_plugin_info *info = &client->plugins[i];
+        uint64_t digest = 0;
+        if (!ug_digest_file(catalog->paths.items[i], &digest, error))
+            return false;
+        *UG_PUSH(run->plugins, run->num_plugins) =
+            (ug_plugin_record){ug_copy(info->name), ug_copy(catalog->paths.items[i]), ug_copy(info->commit),
+                               ug_copy(info->compiler), ug_copy(ug_show_digest(digest).text)};
+    }
+    return true;
+}
+
+static bool same(const char *a, const char *b)
+{
+    return strcmp(a ? a : "", b ? b : "") == 0;
+}
+
+bool ug_run_continues(const ug_run *run, const ug_run *earlier, ug_error *error)
+{
+    if (!same(run->suite_text, earlier->suite_text))
+        return ug_fail(error, "the suite has changed");
+    if (run->seed != earlier->seed)
+        return ug_fail(error, "it had --seed %lld", (long long)earlier->seed);
+    if (!same(run->shard, earlier->shard))
+        return ug_fail(error, "it had another --shard");
+    if (!same(run->device, earlier->device))
+        return ug_fail(error, "it ran on %s, not %s", earlier->device ? earlier->device : "no device", run->device);
+    if (run->num_plugins != earlier->num_plugins)
+        return ug_fail(error, "it had other plugins");
+    for (int64_t i = 0; i < run->num_plugins; i++)
+        if (!same(run->plugins[i].digest, earlier->plugins[i].digest))
+            return ug_fail(error, "the plugin %s has changed", run->plugins[i].path);
+    return true;
+}
+
+void ug_append_argument(char **command, const char *word)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./=,:+-";
+    if (*word && word[strspn(word, plain)] == '\0') {
+        ug_append(command, " ", "%s", word);
+        return;
+    }
+    ug_append(command, " ", "'");
+    for (; *word; word++)
+        ug_append(command, "", *word == '\'' ? "'\\%c'" : "%c", *word);
+    ug_append(command, "", "'");
+}

@@ -1,0 +1,288 @@
+#include "run/run.h"
+
+#include "run/case_run.h"
+#include "run/marks.h"
+#include "run/provenance.h"
+#include "store/store.h"
+
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* For the estimate of time left, in output elements: what a result costs however small it is, and its timing. */
+#define RESULT_COST 2e4
+#define TIMING_COST 1e6
+
+typedef struct runner {
+    const ug_run_options *options;
+    ug_records *records;
+    ug_catalog catalog;
+    ug_suite suite;
+    ug_plan plan;
+    ug_journal *journal;
+    ug_progress progress;
+} runner;
+
+static ug_run *this_run(const runner *r)
+{
+    return &r->records->runs[r->records->num_runs - 1];
+}
+
+static bool interrupted(const runner *r)
+{
+    const volatile sig_atomic_t *stop = r->options->judging.catalog.stop;
+    return stop && *stop;
+}
+
+static void report_progress(runner *r, const char *doing)
+{
+    const ug_observer *observer = &r->options->observer;
+    r->progress.doing = doing;
+    if (observer->on_progress)
+        observer->on_progress(observer->context, r->progress);
+}
+
+/* Checked before the work, and again after it, when skips are known. */
+static bool check_required(const runner *r, ug_error *error)
+{
+    for (int64_t g = 0; g < r->options->required->count; g++) {
+        const char *glob = r->options->required->items[g];
+        bool present = false;
+        for (const ug_planned_case *p = r->plan.cases; p < r->plan.cases + r->plan.num_cases; p++) {
+            for (const ug_task *task = p->tasks; task < p->tasks + p->num_tasks; task++) {
+                const ug_result *result = task->result < 0 ? NULL : &r->records->results[task->result];
+                if (!ug_glob(glob, task->id))
+                    continue;
+                if (result && result->verdict == UG_SKIPPED)
+                    return ug_fail(error, "%s is required, but was skipped: %s", task->id, result->reason);
+                present = true;
+            }
+        }
+        if (!present)
+            return ug_fail(error, "no result matches --require '%s'", glob);
+    }
+    return true;
+}
+
+static bool make_plan(runner *r, ug_error *error)
+{
+    const ug_run_options *options = r->options;
+    if (!ug_catalog_open(&r->catalog, &options->judging.catalog, error) ||
+        !ug_catalog_load_suite(&r->catalog, options->suite, &r->suite, error))
+        return false;
+    r->plan = ug_plan_make(&r->catalog, &r->suite, options->selection);
+    r->progress.total = r->plan.num_tasks;
+    if (r->plan.num_tasks > 0)
+        return check_required(r, error);
+    if (options->selection.filters->count > 0 || options->selection.num_shards > 1)
+        return ug_fail(
+            error, "nothing to judge: --filter and --shard leave no result of %s; `ulpgate list cases` shows its ids",
+            options->suite);
+    return ug_fail(error, "nothing to judge: %s has no case with a kernel for the %s backend", options->suite,
+                   r->catalog.client.device.backend);
+}
+
+static void adopt_resumed(runner *r)
+{
+    json_t *places = json_object();
+    for (int64_t i = 0; i < r->records->num_results; i++)
+        if (r->records->results[i].id)
+            json_object_set_new_nocheck(places, r->records->results[i].id, json_integer(i));
+    for (ug_planned_case *p = r->plan.cases; p < r->plan.cases + r->plan.num_cases; p++) {
+        for (ug_task *task = p->tasks; task < p->tasks + p->num_tasks; task++) {
+            const json_t *place = json_object_get(places, task->id);
+            task->result = place ? json_integer_value(place) : -1;
+            r->progress.done += place != NULL;
+        }
+    }
+    json_decref(places);
+}
+
+static bool is_timed(const runner *r, const ug_planned_case *planned)
+{
+    return r->options->timing && planned->timed;
+}
+
+static double cost_of(const runner *r, const ug_planned_case *planned)
+{
+    double tasks = 0;
+    for (int64_t t = 0; t < planned->num_tasks; t++)
+        tasks += planned->tasks[t].result < 0;
+    return tasks * (RESULT_COST + (double)ug_case_elements(planned->c) + (is_timed(r, planned) ? TIMING_COST : 0));
+}
+
+static bool measure_ceilings(runner *r, ug_run *run, ug_error *error)
+{
+    bool needed = false;
+    for (int64_t i = 0; i < r->plan.num_cases; i++)
+        needed |= is_timed(r, &r->plan.cases[i]) && cost_of(r, &r->plan.cases[i]) > 0;
+    if (!needed)
+        return true;
+    ug_ceilings ceilings;
+    report_progress(r, "measuring the copy and GEMM rates");
+    if (!ug_client_ceilings(&r->catalog.client, &ceilings, error))
+        return false;
+    run->copy_bytes_per_s = ceilings.copy_bytes_per_s;
+    run->gemm_flops_per_s = ceilings.gemm_flops_per_s;
+    run->empty_launch_ns = ceilings.empty_launch_ns;
+    return true;
+}
+
+static bool begin(runner *r, ug_error *error)
+{
+    const ug_run_options *options = r->options;
+    const char *output = options->judging.output;
+    if (output) {
+        r->journal = ug_journal_open(output, options->resume ? r->records : NULL, error);
+        if (!r->journal)
+            return false;
+    }
+    ug_run *run = UG_PUSH(r->records->runs, r->records->num_runs);
+    *run = ug_run_blank();
+    run->command = ug_copy(options->judging.command);
+    run->suite = ug_copy(options->suite);
+    run->suite_text = ug_copy(r->suite.text);
+    run->seed = options->seed;
+    run->threads = options->judging.threads;
+    if (options->selection.num_shards > 1)
+        run->shard =
+            ug_format("%lld/%lld", (long long)options->selection.shard, (long long)options->selection.num_shards);
+    if (!ug_run_describe(run, &r->catalog, true, error))
+        return false;
+    if (!ug_run_continues(run, &r->records->runs[0], error))
+        return ug_fail(error, "cannot resume %s: %s", output, error->message);
+    adopt_resumed(r);
+    if (options->observer.on_start)
+        options->observer.on_start(options->observer.context, &r->catalog);
+    return measure_ceilings(r, run, error) && (!r->journal || ug_journal_add_run(r->journal, run, error));
+}
+
+static void add_option(char **command, const char *name, const char *value)
+{
+    ug_append_argument(command, name);
+    ug_append_argument(command, value);
+}
+
+/* An id is a glob that matches itself once its special characters are escaped. */
+static char *replay_command(const runner *r, const char *id, bool whole_case)
+{
+    const ug_judging_options *judging = &r->options->judging;
+    char *command = ug_copy("ulpgate run"), *glob = NULL;
+    const char *end = whole_case ? strrchr(id, '/') + 1 : id + strlen(id);
+    for (const char *at = id; at < end;) {
+        const int plain = (int)UG_MIN(strcspn(at, "*?[\\"), (size_t)(end - at));
+        ug_append(&glob, "", plain ? "%.*s" : "\\%.*s", UG_MAX(plain, 1), at);
+        at += UG_MAX(plain, 1);
+    }
+    ug_append(&glob, "", "%s", whole_case ? "*" : "");
+    ug_append_argument(&command, r->options->suite);
+    add_option(&command, "--filter", glob);
+    add_option(&command, "--backend", r->catalog.client.device.backend);
+    if (r->options->seed != 0)
+        add_option(&command, "--seed", ug_show_number((double)r->options->seed).text);
+    if (judging->catalog.warp_size != 32)
+        add_option(&command, "--warp", ug_show_number(judging->catalog.warp_size).text);
+    if (judging->engine != UG_AUTO_ENGINE)
+        add_option(&command, "--oracle", judging->engine == UG_MPFR ? "mpfr" : "fast");
+    for (int64_t i = 0; i < judging->catalog.plugins->count; i++)
+        add_option(&command, "--plugin", judging->catalog.plugins->items[i]);
+    free(glob);
+    return command;
+}
+
+/* Moves a case's new results into the records. */
+static bool keep_results(runner *r, ug_planned_case *planned, ug_result *fresh, ug_error *error)
+{
+    const ug_observer *observer = &r->options->observer;
+    const ug_result **siblings = ug_alloc((size_t)planned->num_tasks, sizeof(ug_result *));
+    for (int64_t t = 0; t < planned->num_tasks; t++)
+        siblings[t] = fresh[t].id ? &fresh[t] : &r->records->results[planned->tasks[t].result];
+    for (int64_t t = 0; t < planned->num_tasks; t++) {
+        if (!fresh[t].id)
+            continue;
+        const bool needs_siblings = ug_check_same_bits(&r->suite, &fresh[t], siblings, planned->num_tasks);
+        ug_mark_known(&r->suite, &fresh[t]);
+        fresh[t].run = r->records->num_runs - 1;
+        fresh[t].replay = replay_command(r, fresh[t].id, needs_siblings);
+    }
+    free(siblings);
+
+    for (int64_t t = 0; t < planned->num_tasks; t++) {
+        if (!fresh[t].id)
+            continue;
+        planned->tasks[t].result = r->records->num_results;
+        ug_result *result = UG_PUSH(r->records->results, r->records->num_results);
+        *result = fresh[t];
+        fresh[t] = (ug_result){0};
+        r->progress.done++;
+        if (r->journal && !ug_journal_add_result(r->journal, result, error))
+            return false;
+        if (observer->on_result)
+            observer->on_result(observer->context, result);
+    }
+    return true;
+}
+
+static bool run_case(runner *r, ug_planned_case *planned, ug_error *error)
+{
+    const ug_case_settings settings = {&r->catalog.client, this_run(r), r->options->judging.engine, r->options->timing};
+    ug_result *fresh = ug_alloc((size_t)planned->num_tasks, sizeof *fresh);
+    char *id = ug_case_id(planned->c);
+    report_progress(r, id);
+    const bool ran = ug_run_case(planned, &settings, fresh, error) || ug_fail(error, "%s: %s", id, error->message);
+    const bool ok = ran && keep_results(r, planned, fresh, error);
+    for (int64_t t = 0; t < planned->num_tasks; t++)
+        ug_result_free(&fresh[t]);
+    free(fresh);
+    free(id);
+    return ok;
+}
+
+static bool run_cases(runner *r, ug_error *error)
+{
+    double total_cost = 0;
+    for (int64_t i = 0; i < r->plan.num_cases; i++)
+        total_cost += cost_of(r, &r->plan.cases[i]);
+    bool ok = true;
+    for (int64_t i = 0; ok && i < r->plan.num_cases && !interrupted(r); i++) {
+        const double cost = cost_of(r, &r->plan.cases[i]);
+        ok = cost == 0 || run_case(r, &r->plan.cases[i], error);
+        r->progress.share += cost > 0 ? cost / total_cost : 0;
+    }
+    if (interrupted(r) && r->progress.done < r->progress.total)
+        return ug_fail(error, "interrupted after %lld of %lld results%s", (long long)r->progress.done,
+                       (long long)r->progress.total, r->journal ? "; they are saved, and --resume goes on" : "");
+    if (ok)
+        ug_fail_stale_marks(&r->suite, &r->plan, r->records);
+    return ok;
+}
+
+static bool judged_something(const ug_records *records, ug_error *error)
+{
+    for (int64_t i = 0; i < records->num_results; i++)
+        if (records->results[i].verdict != UG_SKIPPED)
+            return true;
+    return ug_fail(error, "nothing was judged: every result was skipped");
+}
+
+bool ug_run_suite(const ug_run_options *options, ug_records *records, ug_error *error)
+{
+    runner r = {options, records};
+    *records = (ug_records){0};
+    bool ok = make_plan(&r, error) && begin(&r, error);
+    if (ok) {
+        ok = run_cases(&r, error);
+        /* A run that finished nothing leaves an older file alone. */
+        if (r.journal && records->num_results > 0)
+            ok = ug_journal_commit(r.journal, records, error) && ok;
+    } else {
+        ug_records_free(records);
+        *records = (ug_records){0};
+    }
+    ok = ok && check_required(&r, error) && judged_something(records, error);
+    ug_journal_close(r.journal);
+    ug_plan_free(&r.plan);
+    ug_suite_free(&r.suite);
+    ug_catalog_close(&r.catalog);
+    return ok;
+}

@@ -1,0 +1,58 @@
+/* Takes a suite through workers and the oracle into the store; or judges saved tensors. */
+#ifndef UG_RUN_RUN_H
+#define UG_RUN_RUN_H
+
+#include "oracle/oracle.h"
+#include "run/plan.h"
+#include "store/records.h"
+
+typedef struct ug_progress {
+    int64_t done, total; /* results */
+    double share;        /* of the estimated work that this invocation has to do */
+    const char *doing;
+} ug_progress;
+
+/* Each callback is optional. */
+typedef struct ug_observer {
+    void *context;
+    void (*on_start)(void *context, const ug_catalog *catalog);
+    void (*on_progress)(void *context, ug_progress progress);
+    void (*on_result)(void *context, const ug_result *result);
+} ug_observer;
+
+/* What `run` and `check` both take. */
+typedef struct ug_judging_options {
+    const char *command; /* for the record */
+    const char *output;  /* an HDF5 file, or NULL */
+    ug_catalog_options catalog;
+    ug_engine_choice engine;
+    int threads;
+} ug_judging_options;
+
+typedef struct ug_run_options {
+    ug_judging_options judging;
+    const char *suite;
+    ug_selection selection;
+    const ug_names *required; /* globs */
+    int64_t seed;
+    bool timing;
+    bool resume;
+    ug_observer observer;
+} ug_run_options;
+
+/* `records` holds what was finished, and is the caller's to free, whatever is returned; so does the output file. False
+ * means that the run was refused or cut short, judged nothing, or lacks a required result. */
+bool ug_run_suite(const ug_run_options *options, ug_records *records, ug_error *error);
+
+typedef struct ug_check_options {
+    ug_judging_options judging;
+    const char *op;
+    const char *path;
+    const ug_names *settings;
+    const char *contract; /* NULL: the op's default */
+} ug_check_options;
+
+/* Gives one result, of the kernel "saved". */
+bool ug_check_file(const ug_check_options *options, ug_records *records, ug_error *error);
+
+#endif

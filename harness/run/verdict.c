@@ -1,0 +1,190 @@
+#include "run/verdict.h"
+
+#include "core/digest.h"
+#include "core/tensor.h"
+#include "worker/timer.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* A cold launch cannot beat its floor by more than this, even allowing for what stays in the cache at its end. */
+#define TOO_GOOD 0.85
+#define CACHE_ALLOWANCE_BYTES 256e6
+
+ug_result ug_result_for(const ug_case *c, const char *kernel, ug_terms terms, const ug_run *run)
+{
+    ug_result result = ug_result_blank();
+    result.id = ug_case_id(c);
+    ug_append(&result.id, "/", "%s", kernel);
+    result.op = ug_copy(c->op->name);
+    result.dtype = ug_copy(ug_dtype_name(c->dtype));
+    result.params = ug_case_params(c);
+    result.inputs = ug_case_inputs(c);
+    result.kernel = ug_copy(kernel);
+    result.contract = ug_copy(ug_show_terms(terms).text);
+    result.arch = ug_copy(run->arch);
+    result.device = ug_copy(run->device);
+    result.seed = run->seed;
+    result.input_bytes = 0;
+    for (int t = 0; c->op->tensors[t].name; t++) {
+        const ug_tensor tensor = ug_case_tensor(c, t);
+        result.input_bytes += ug_is_input(&c->op->tensors[t]) ? ug_tensor_bytes(&tensor) : 0;
+    }
+    return result;
+}
+
+void ug_result_blame(ug_result *result, ug_verdict verdict, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *cause = ug_vformat(format, arguments);
+    va_end(arguments);
+    ug_append(&result->reason, "\n", "%s", cause);
+    free(cause);
+    if (result->verdict == UG_PASS || result->verdict == UG_UNDECIDED || result->verdict == UG_SKIPPED)
+        result->verdict = verdict;
+}
+
+void ug_result_take_outcome(ug_result *result, const ug_outcome *outcome)
+{
+    static const ug_verdict verdicts[] = {
+        [UG_RAN] = UG_FAIL,      [UG_NOT_RUN] = UG_SKIPPED,   [UG_GAVE_UP] = UG_FAIL,
+        [UG_CRASHED] = UG_CRASH, [UG_TIMED_OUT] = UG_TIMEOUT, [UG_INTERRUPTED] = UG_SKIPPED};
+    result->verdict = UG_PASS;
+    if (outcome->ending != UG_RAN || outcome->faults[0])
+        ug_result_blame(result, verdicts[outcome->ending], "%s", outcome->faults);
+    result->warnings = ug_copy(outcome->warnings);
+    result->checks = ug_copy(outcome->checks);
+    result->peak_bytes = outcome->peak_bytes;
+}
+
+void ug_result_take_timings(ug_result *result, const ug_timings *timings, const char *method, bool cold)
+{
+    if (timings->count == 0)
+        return;
+    result->time_ns = UG_QUANTILE(timings, time_ns, 0.5);
+    result->time_q1_ns = UG_QUANTILE(timings, time_ns, 0.25);
+    result->time_q3_ns = UG_QUANTILE(timings, time_ns, 0.75);
+    result->forward_ns = UG_QUANTILE(timings, first_ns, 0.5);
+    result->backward_ns = UG_QUANTILE(timings, second_ns, 0.5);
+    result->span_ns = UG_QUANTILE(timings, span_ns, 0.5);
+    result->busy_ns = timings->busy_ns;
+    result->launches = timings->launches;
+    result->method = ug_copy(method);
+    result->cache = ug_copy(cold ? "cold" : "warm");
+    result->stop_rule = ug_copy(timings->stop_rule);
+    result->discarded = timings->discarded;
+    for (const ug_timing *t = timings->samples; t < timings->samples + timings->count; t++)
+        *UG_PUSH(result->samples, result->num_samples) =
+            (ug_sample){t->time_ns, t->first_ns, t->second_ns, t->clock_mhz};
+}
+
+void ug_result_take_floor(ug_result *result, ug_work work, const ug_run *run)
+{
+    result->floor_bytes = work.bytes;
+    result->floor_flops = work.flops;
+    if (isnan(result->time_ns))
+        return;
+    const double arithmetic_ns = 1e9 * work.flops / run->gemm_flops_per_s;
+    result->floor_ns = fmax(1e9 * work.bytes / run->copy_bytes_per_s, arithmetic_ns);
+    if (result->time_ns <
+        TOO_GOOD * fmax(1e9 * (work.bytes - CACHE_ALLOWANCE_BYTES) / run->copy_bytes_per_s, arithmetic_ns))
+        ug_append(&result->warnings, "\n", "its time is well below the floor, so some of its work escaped the timer");
+}
+
+static ug_output output_of(const char *name, const ug_tensor *stored, const ug_score *score, int threads)
+{
+    return (ug_output){
+        .tensor = ug_copy(name),
+        .dtype = ug_copy(ug_dtype_name(score->dtype)),
+        .elements = score->elements,
+        .judged = score->judged,
+        .failed = score->failed,
+        .budget_used = score->budget_used,
+        .spread_used = score->spread_used,
+        .max_ulps = score->max_ulps,
+        .rms_ulps = score->rms_ulps,
+        .bias_ulps = score->bias_ulps,
+        .share_rounded = score->share_rounded,
+        .worst_index = ug_copy(ug_show_index(stored, score->worst_index).text),
+        .worst_stored = score->worst_stored,
+        .worst_exact = score->worst_exact,
+        .worst_budget = score->worst_budget,
+        .digest = ug_copy(ug_show_digest(ug_digest(stored->data, ug_tensor_bytes(stored), threads)).text),
+    };
+}
+
+static void blame_output(ug_result *result, const ug_case *c, const ug_output *output)
+{
+    static const char too_noisy[] =
+        "its errors spread wider than the contract's roundings would, were they independent";
+    const long long elements = output->elements;
+    if (output->failed > 0)
+        ug_result_blame(result, UG_FAIL, "%s: %lld of %lld elements are outside their budget", output->tensor,
+                        (long long)output->failed, elements);
+    else if (output->spread_used > 1 && ug_spread_counts(c))
+        ug_result_blame(result, UG_FAIL, "%s: %s", output->tensor, too_noisy);
+    else if (output->spread_used > 1)
+        ug_append(&result->warnings, "\n", "%s: %s", output->tensor, too_noisy);
+    if (output->judged < elements)
+        ug_result_blame(result, UG_UNDECIDED,
+                        "%s: %lld of %lld elements are void: an honest kernel may overflow or meet a pole on the way",
+                        output->tensor, elements - output->judged, elements);
+}
+
+static void take_scores(ug_result *result, const ug_trial *trial, const ug_candidate *candidate)
+{
+    const ug_op *op = trial->c->op;
+    double judged = 0, elements = 0;
+    for (int t = 0; op->tensors[t].name; t++) {
+        if (!candidate->outputs[t].data)
+            continue;
+        ug_output *output = UG_PUSH(result->outputs, result->num_outputs);
+        *output = output_of(op->tensors[t].name, &candidate->outputs[t], &candidate->scores[t], trial->threads);
+        blame_output(result, trial->c, output);
+        result->budget_used = fmax(result->budget_used, output->budget_used);
+        result->spread_used = fmax(result->spread_used, output->spread_used);
+        judged += (double)output->judged;
+        elements += (double)output->elements;
+    }
+    result->coverage = judged / elements;
+    result->engine = ug_copy(ug_trial_engine(trial));
+    ug_append(&result->checks, " ", "budget%s", isnan(result->spread_used) ? "" : " spread");
+    if (candidate->unconfirmed)
+        ug_append(&result->warnings, "\n", "too large for MPFR to confirm the failure; --oracle mpfr would");
+}
+
+static bool name_admitting(const ug_trial *trial, const ug_candidate *candidates, ug_result *const *results, int count,
+                           ug_error *error)
+{
+    ug_candidate *failures = ug_alloc((size_t)count, sizeof *failures);
+    char **admitted = ug_alloc((size_t)count, sizeof *admitted);
+    int num_failures = 0;
+    for (int i = 0; i < count; i++)
+        if (ug_candidate_fails(trial->c, &candidates[i]))
+            failures[num_failures++] = candidates[i];
+    const bool ok = ug_find_admitting(trial, failures, num_failures, admitted, error);
+    for (int i = 0, next = 0; i < count; i++) {
+        if (ug_candidate_fails(trial->c, &candidates[i])) {
+            results[i]->admitted_by = admitted[next] ? admitted[next] : ug_copy("none");
+            next++;
+        }
+    }
+    free(failures);
+    free(admitted);
+    return ok;
+}
+
+bool ug_judge_results(const ug_trial *trial, ug_candidate *candidates, ug_result *const *results, int count,
+                      ug_error *error)
+{
+    const double start = ug_seconds();
+    if (!ug_judge(trial, candidates, count, error))
+        return false;
+    const double ns = 1e9 * (ug_seconds() - start);
+    for (int i = 0; i < count; i++) {
+        results[i]->judge_ns = ns;
+        take_scores(results[i], trial, &candidates[i]);
+    }
+    return name_admitting(trial, candidates, results, count, error);
+}

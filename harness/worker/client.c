@@ -1,0 +1,203 @@
+#include "worker/client.h"
+
+#include "core/paths.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Opening a GPU or a large library can take this long on a cold machine, whatever a launch is allowed. */
+#define LEAST_START_SECONDS 300.0
+enum { POLL_MS = 100, GRACE_MS = 2000 };
+
+/* The worker gets a process group of its own, so that Ctrl-C reaches only the parent, and killing the group reaches
+ * whatever a kernel started. What kernels print goes to stderr, since stdout is for results. */
+static int spawn(pid_t *process, char *const *arguments, int socket)
+{
+    posix_spawn_file_actions_t files;
+    posix_spawnattr_t attributes;
+    posix_spawn_file_actions_init(&files);
+    posix_spawn_file_actions_adddup2(&files, socket, UG_WORKER_SOCKET);
+    posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, STDOUT_FILENO);
+    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+    const int failure = posix_spawn(process, arguments[0], &files, &attributes, arguments, environ);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&files);
+    return failure;
+}
+
+static bool launch_worker(ug_client *client, ug_error *error)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+        return ug_fail(error, "cannot make a socket for the worker: %s", strerror(errno));
+    ug_names line = {0};
+    *UG_PUSH(line.items, line.count) = ug_library_path("worker");
+    ug_names_add(&line, client->backend);
+    ug_names_add(&line, ug_show_number(client->warp_size).text);
+    for (int64_t i = 0; i < client->plugin_paths->count; i++)
+        ug_names_add(&line, client->plugin_paths->items[i]);
+    ug_names_add(&line, NULL);
+
+    const int failure = spawn(&client->process, line.items, ends[1]);
+    close(ends[1]);
+    client->socket = ends[0];
+    if (failure) {
+        close(ends[0]);
+        client->process = 0;
+        ug_fail(error, "cannot start %s: %s", line.items[0], strerror(failure));
+    }
+    ug_names_free(&line);
+    return !failure;
+}
+
+/* Gives the worker a moment to leave by itself, so that its exit status is its own. */
+static int stop_worker(ug_client *client, int grace_ms)
+{
+    int status = 0;
+    if (!client->process)
+        return status;
+    close(client->socket);
+    for (int waited = 0; waited < grace_ms; waited++) {
+        siginfo_t ended = {0};
+        if (waitid(P_PID, (id_t)client->process, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 || ended.si_pid)
+            break;
+        usleep(1000);
+    }
+    kill(-client->process, SIGKILL);
+    while (waitpid(client->process, &status, 0) < 0 && errno == EINTR)
+        continue;
+    client->process = 0;
+    return status;
+}
+
+static ug_ending lose_worker(ug_client *client, const char *step, ug_error *error)
+{
+    const int status = stop_worker(client, GRACE_MS);
+    if (WIFSIGNALED(status))
+        ug_fail(error, "the worker died of signal %d (%s) during %s", WTERMSIG(status), strsignal(WTERMSIG(status)),
+                step);
+    else
+        ug_fail(error, "the worker exited with status %d during %s", WEXITSTATUS(status), step);
+    return UG_CRASHED;
+}
+
+/* Waits for a reply that is more than a step. Unless it gives UG_RAN, the worker is gone and `error` says how. */
+static ug_ending hear(ug_client *client, double seconds, ug_reply *reply, ug_error *error)
+{
+    char step[UG_LIST_SIZE] = "its start";
+    double deadline = ug_seconds() + seconds;
+    while (!(client->stop && *client->stop)) {
+        if (poll(&(struct pollfd){client->socket, POLLIN, 0}, 1, POLL_MS) > 0) {
+            if (!ug_receive(client->socket, reply, sizeof *reply, NULL))
+                return lose_worker(client, step, error);
+            if (reply->kind != UG_SAY_STEP)
+                return UG_RAN;
+            memcpy(step, reply->step, sizeof step - 1);
+            deadline = ug_seconds() + seconds;
+        } else if (ug_seconds() > deadline) {
+            stop_worker(client, 0);
+            ug_fail(error, "%s took more than %g s", step, seconds);
+            return UG_TIMED_OUT;
+        }
+    }
+    stop_worker(client, 0);
+    ug_fail(error, "interrupted");
+    return UG_INTERRUPTED;
+}
+
+static bool refuse(ug_client *client, const ug_reply *reply, ug_error *error)
+{
+    stop_worker(client, GRACE_MS);
+    return ug_fail(error, "%s",
+                   reply->kind == UG_SAY_REFUSAL ? reply->refusal.message : "the worker spoke out of turn");
+}
+
+/* A worker that replaces another must offer the same kernels, since jobs name them by their place. */
+static bool hear_kernel(ug_client *client, bool first_worker, int64_t index, const ug_kernel_info *kernel)
+{
+    if (first_worker)
+        *UG_PUSH(client->kernels, client->num_kernels) = *kernel;
+    return index < client->num_kernels && memcmp(&client->kernels[index], kernel, sizeof *kernel) == 0;
+}
+
+bool ug_client_start(ug_client *client, ug_error *error)
+{
+    static ug_reply reply;
+    const bool first_worker = client->device.name[0] == '\0';
+    if (!launch_worker(client, error))
+        return false;
+    for (int64_t kernels = 0;;) {
+        if (hear(client, UG_MAX(client->timeout_seconds, LEAST_START_SECONDS), &reply, error) != UG_RAN)
+            return false;
+        if (reply.kind == UG_SAY_DEVICE) {
+            client->device = reply.device;
+            return true;
+        }
+        if (reply.kind != UG_SAY_PLUGIN && reply.kind != UG_SAY_KERNEL)
+            return refuse(client, &reply, error);
+        if (reply.kind == UG_SAY_PLUGIN && first_worker)
+            *UG_PUSH(client->plugins, client->num_plugins) = reply.plugin;
+        if (reply.kind == UG_SAY_KERNEL && !hear_kernel(client, first_worker, kernels++, &reply.kernel)) {
+            stop_worker(client, 0);
+            return ug_fail(error, "a plugin changed while the run was going on");
+        }
+    }
+}
+
+void ug_client_close(ug_client *client)
+{
+    stop_worker(client, GRACE_MS);
+    free(client->plugins);
+    free(client->kernels);
+    *client = (ug_client){0};
+}
+
+/* If the worker died while idle, the send fails; that is no fault of the next kernel, so another worker gets it. */
+static bool ask(ug_client *client, const ug_request *request, const int *files, ug_error *error)
+{
+    if (client->process && ug_send(client->socket, request, sizeof *request, files))
+        return true;
+    stop_worker(client, 0);
+    return ug_client_start(client, error) && (ug_send(client->socket, request, sizeof *request, files) ||
+                                              ug_fail(error, "cannot reach the worker: %s", strerror(errno)));
+}
+
+bool ug_client_run(ug_client *client, const ug_job *job, const int files[UG_NUM_FILES], ug_outcome *outcome,
+                   ug_error *error)
+{
+    static ug_reply reply;
+    if (!ask(client, &(ug_request){UG_ASK_JOB, *job}, files, error))
+        return false;
+    const ug_ending ending = hear(client, client->timeout_seconds, &reply, error);
+    if (ending != UG_RAN) {
+        *outcome = (ug_outcome){.ending = ending, .peak_bytes = -1};
+        UG_ADD_LINE(outcome->faults, "%s", error->message);
+        return true;
+    }
+    if (reply.kind != UG_SAY_OUTCOME)
+        return refuse(client, &reply, error);
+    *outcome = reply.outcome;
+    /* A kernel that wrote out of bounds may have damaged more than its guards, so the next one starts afresh. */
+    if (outcome->ending == UG_CRASHED || outcome->trespassed)
+        stop_worker(client, 0);
+    return true;
+}
+
+bool ug_client_ceilings(ug_client *client, ug_ceilings *ceilings, ug_error *error)
+{
+    static ug_reply reply;
+    if (!ask(client, &(ug_request){UG_ASK_CEILINGS}, NULL, error) ||
+        hear(client, LEAST_START_SECONDS, &reply, error) != UG_RAN)
+        return false;
+    *ceilings = reply.ceilings;
+    return reply.kind == UG_SAY_CEILINGS || refuse(client, &reply, error);
+}

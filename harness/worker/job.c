@@ -1,0 +1,221 @@
+/* The launches, in order:
+ *
+ *   1. on the decoys. It warms up, and gives a kernel that caches something the wrong thing to cache.
+ *   2. on the real inputs in the same buffers; where the device can, as a replay of a graph captured on the decoys.
+ *      These are the outputs that the oracle judges.
+ *   3. the same, launched directly. The bits must repeat.
+ *   4. the same, over another poison. They must repeat again.
+ *
+ * Guards and inputs are checked after each, and after the last timed launch. */
+#include "worker/job.h"
+
+#include "worker/bench.h"
+#include "worker/timer.h"
+
+#include <string.h>
+
+typedef struct prints {
+    uint64_t of[UG_MAX_TENSORS];
+} prints;
+
+typedef struct work {
+    ug_bench bench;
+    ug_outcome *outcome;
+    const ug_memory_file *files;
+} work;
+
+static bool end(work *w, ug_ending ending, const char *context, const char *why)
+{
+    w->outcome->ending = ending;
+    UG_ADD_LINE(w->outcome->faults, "%s%s", context, why);
+    return false;
+}
+
+/* Waits, and says whether the device and the kernel are both still well. */
+static bool settle(work *w, bool may_decline)
+{
+    ug_bench *bench = &w->bench;
+    ug_error error;
+    if (!bench->device->wait(&error))
+        return end(w, UG_CRASHED, "the device failed: ", error.message);
+    if (bench->status == UG_OK)
+        return true;
+    if (bench->scratch.refused_bytes > 0)
+        return end(w, UG_NOT_RUN, "the device has no room for the kernel's scratch of ",
+                   ug_show_bytes((double)bench->scratch.refused_bytes).text);
+    if (bench->status == UG_DECLINED && may_decline)
+        return end(w, UG_NOT_RUN, "declined: ", bench->why.message);
+    return end(w, UG_GAVE_UP, "the kernel failed: ", bench->why.message);
+}
+
+static void check_guards(work *w, const ug_buffer *buffer, const char *name)
+{
+    ug_label where;
+    if (ug_buffer_breached(w->bench.device, buffer, &where)) {
+        w->outcome->trespassed = true;
+        UG_ADD_LINE(w->outcome->faults, "it wrote %s %s", where.text, name);
+    }
+}
+
+/* Checks what a launch must leave alone, and fingerprints its outputs. */
+static prints inspect(work *w)
+{
+    const ug_bench *bench = &w->bench;
+    const ug_device *device = bench->device;
+    prints outputs = {0};
+    for (int t = 0; t < bench->job->num_tensors; t++) {
+        const ug_job_tensor *tensor = &bench->job->tensors[t];
+        if (tensor->home == t)
+            check_guards(w, &bench->slots[t].buffer, tensor->name);
+        if (tensor->overwritten)
+            continue;
+        const uint64_t print = device->fingerprint(ug_bench_region(bench, t));
+        if (!tensor->input)
+            outputs.of[t] = print;
+        else if (print != bench->slots[t].fingerprint)
+            UG_ADD_LINE(w->outcome->faults, "it changed the input %s, and does not declare that it overwrites it",
+                        tensor->name);
+    }
+    for (int64_t i = 0; i < bench->scratch.count; i++)
+        check_guards(w, &bench->scratch.blocks[i].buffer, "its scratch");
+    return outputs;
+}
+
+static bool launch(work *w, const char *step, int poison, bool replay, prints *outputs)
+{
+    ug_say_step("%s", step);
+    ug_bench_reset(&w->bench, poison);
+    const ug_launch passes = ug_bench_launch(&w->bench);
+    if (replay) {
+        w->bench.device->replay();
+    } else {
+        passes.first(passes.context);
+        if (passes.second)
+            passes.second(passes.context);
+    }
+    if (!settle(w, false))
+        return false;
+    *outputs = inspect(w);
+    return true;
+}
+
+static void compare(work *w, const prints *first, const prints *again, const char *complaint)
+{
+    const ug_job *job = w->bench.job;
+    for (int t = 0; t < job->num_tensors; t++)
+        if (first->of[t] != again->of[t] && !job->tensors[t].unrepeatable)
+            UG_ADD_LINE(w->outcome->faults, "%s %s", job->tensors[t].name, complaint);
+}
+
+/* False if there is no graph to replay. */
+static bool capture(work *w)
+{
+    ug_bench *bench = &w->bench;
+    ug_error error;
+    if (!bench->device->capture || bench->kernel->flags & UG_SYNCHRONISES)
+        return false;
+    ug_say_step("the capture of a graph");
+    ug_bench_reset(bench, UG_POISON);
+    const bool captured = bench->device->capture(ug_bench_launch(bench), &error);
+    if (captured && bench->status == UG_OK)
+        return true;
+    UG_ADD_LINE(w->outcome->faults,
+                "it cannot be captured in a graph (%s): if it waits for the device, it must declare "
+                "UG_SYNCHRONISES",
+                captured ? bench->why.message : error.message);
+    bench->status = UG_OK;
+    return false;
+}
+
+static void load(work *w, int file)
+{
+    ug_say_step("the loading of the inputs");
+    ug_bench_load_inputs(&w->bench, w->files[file].data);
+}
+
+/* An input that was changed is no longer the case's, so nothing can be learnt from more launches. */
+static bool is_sound(const work *w)
+{
+    return w->outcome->faults[0] == '\0';
+}
+
+static bool check(work *w, prints *judged)
+{
+    prints decoy, again;
+    load(w, UG_DECOY_FILE);
+    if (!launch(w, "the first launch", UG_POISON, false, &decoy))
+        return false;
+    w->outcome->peak_bytes = ug_bench_peak_bytes(&w->bench);
+    const bool replay = capture(w);
+    load(w, UG_INPUT_FILE);
+    if (!launch(w, "the second launch", UG_POISON, replay, judged))
+        return false;
+    ug_say_step("the saving of the outputs");
+    ug_bench_save_outputs(&w->bench, w->files[UG_OUTPUT_FILE].data);
+    w->outcome->same_as_decoy = memcmp(&decoy, judged, sizeof decoy) == 0;
+    snprintf(w->outcome->checks, sizeof w->outcome->checks, "poison guards inputs second_launch%s%s",
+             replay ? " graph" : "", is_sound(w) ? " repeat" : "");
+
+    if (!is_sound(w) || !launch(w, "the third launch", UG_POISON, false, &again))
+        return false;
+    compare(w, judged, &again,
+            replay
+                ? "differs between a replayed graph and a launch on the same inputs: a race, work on another stream, "
+                  "or device data read by the host"
+                : "differs between two launches on the same inputs, and is not declared unrepeatable");
+    if (!is_sound(w) || !launch(w, "the fourth launch", UG_OTHER_POISON, false, &again))
+        return false;
+    compare(
+        w, judged, &again,
+        "changed when outputs, scratch and guards held other bytes beforehand: something is read or left unwritten, "
+        "or there is a race");
+    w->outcome->peak_bytes = ug_bench_peak_bytes(&w->bench);
+    return is_sound(w);
+}
+
+static void reset(void *bench)
+{
+    ug_bench_reset(bench, UG_POISON);
+}
+
+static void time_it(work *w, const prints *judged)
+{
+    ug_bench *bench = &w->bench;
+    ug_error error;
+    const bool timed =
+        ug_time(bench->device, ug_bench_launch(bench), reset, bench->job->method, &w->outcome->timings, &error);
+    if (!timed)
+        w->outcome->timings.count = 0;
+    if (!settle(w, false))
+        return;
+    if (!timed) {
+        UG_ADD_LINE(w->outcome->warnings, "not timed: %s", error.message);
+        return;
+    }
+    const prints last = inspect(w);
+    compare(w, judged, &last, "of the last timed launch differs from the one that was judged");
+}
+
+void ug_job_run(const ug_device *device, const ug_kernel *kernel, const ug_job *job,
+                const ug_memory_file files[UG_NUM_FILES], ug_outcome *outcome)
+{
+    work w = {.outcome = outcome, .files = files};
+    prints judged;
+    *outcome = (ug_outcome){.ending = UG_RAN, .peak_bytes = -1};
+    ug_say_step("prepare");
+    if (ug_bench_open(&w.bench, device, kernel, job)) {
+        ug_bench_prepare(&w.bench);
+        const bool prepared = w.bench.status == UG_OK;
+        if (settle(&w, true) && check(&w, &judged) && job->method != UG_UNTIMED)
+            time_it(&w, &judged);
+        if (prepared && kernel->finish)
+            kernel->finish(&w.bench.call);
+    } else {
+        end(&w, UG_NOT_RUN, "the device has no room for buffers of ", ug_show_bytes((double)ug_job_bytes(job)).text);
+    }
+    ug_bench_close(&w.bench);
+
+    ug_error error;
+    if (outcome->ending != UG_CRASHED && !device->wait(&error))
+        end(&w, UG_CRASHED, "the device failed: ", error.message);
+}

@@ -1,0 +1,95 @@
+#include "worker/memory_file.h"
+
+#include "core/parallel.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { PIECE = 16 << 20, PAGE = 4096 };
+
+static bool map(ug_memory_file *file, int descriptor, int protection, int flags, ug_error *error)
+{
+    struct stat status = {0};
+    void *data = MAP_FAILED;
+    if (fstat(descriptor, &status) == 0)
+        data = mmap(NULL, (size_t)status.st_size, protection, MAP_SHARED | flags, descriptor, 0);
+    if (data == MAP_FAILED) {
+        ug_fail(error, "cannot map %s of shared memory: %s", ug_show_bytes((double)status.st_size).text,
+                strerror(errno));
+        close(descriptor);
+        return false;
+    }
+    *file = (ug_memory_file){data, status.st_size, descriptor};
+    return true;
+}
+
+static void touch(void *context, int thread, int64_t piece)
+{
+    (void)thread;
+    const ug_memory_file *file = context;
+    for (int64_t at = piece * PIECE; at < UG_MIN((piece + 1) * PIECE, file->bytes); at += PAGE)
+        ((volatile char *)file->data)[at] = 0;
+}
+
+bool ug_memory_file_create(ug_memory_file *file, int64_t bytes, int threads, ug_error *error)
+{
+    const int descriptor = memfd_create("ulpgate", MFD_CLOEXEC);
+    if (descriptor < 0 || ftruncate(descriptor, UG_MAX(bytes, 1)) != 0) {
+        ug_fail(error, "cannot make %s of shared memory: %s", ug_show_bytes((double)bytes).text, strerror(errno));
+        if (descriptor >= 0)
+            close(descriptor);
+        return false;
+    }
+    if (!map(file, descriptor, PROT_READ | PROT_WRITE, 0, error))
+        return false;
+    ug_parallel(threads, (ug_loop){.count = (bytes + PIECE - 1) / PIECE, .context = file, .work = touch});
+    return true;
+}
+
+bool ug_memory_file_map(ug_memory_file *file, int descriptor, bool writable, ug_error *error)
+{
+    return map(file, descriptor, PROT_READ | (writable ? PROT_WRITE : 0), MAP_POPULATE, error);
+}
+
+void ug_memory_file_close(ug_memory_file *file)
+{
+    if (file->data) {
+        munmap(file->data, (size_t)file->bytes);
+        close(file->descriptor);
+    }
+    *file = (ug_memory_file){0};
+}
+
+/* The number after `key` at the start of a line, or -1. */
+static int64_t read_figure(const char *path, const char *key)
+{
+    int64_t figure = -1;
+    char line[256];
+    FILE *file = fopen(path, "re");
+    while (file && figure < 0 && fgets(line, sizeof line, file)) {
+        char *end = NULL;
+        if (strncmp(line, key, strlen(key)) == 0) {
+            const long long number = strtoll(line + strlen(key), &end, 10);
+            figure = end == line + strlen(key) ? -1 : number;
+        }
+    }
+    if (file)
+        fclose(file);
+    return figure;
+}
+
+int64_t ug_available_memory(void)
+{
+    const int64_t kibibytes = read_figure("/proc/meminfo", "MemAvailable:");
+    const int64_t available = kibibytes < 0 ? sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE) : 1024 * kibibytes;
+    const int64_t limit = read_figure("/sys/fs/cgroup/memory.max", "");
+    if (limit < 0)
+        return available;
+    static const char usage[] = "/sys/fs/cgroup/memory.stat";
+    return UG_MIN(available, limit - read_figure(usage, "anon ") - read_figure(usage, "shmem "));
+}

@@ -1,0 +1,69 @@
+-- Where kernels go wrong: sizes on and off the tile grid, every param, padded and misaligned rows, and each op's
+-- constructed inputs (`ulpgate describe OP` lists them). Nothing is timed. huge.lua has the cases past 2^31 elements.
+local dtypes = { "bf16", "f16", "f32" }
+local everything = { "normal", "edges" }
+local pitched = { "padded", "odd" }
+
+-- A sweep of one op, over every dtype and input pattern unless it says otherwise.
+local function sweeper(op)
+  return function(spec)
+    spec.op = op
+    spec.dtype = spec.dtype or dtypes
+    spec.inputs = spec.inputs or everything
+    spec.timed = false
+    sweep(spec)
+  end
+end
+
+local domino_ce = sweeper("domino_ce")
+domino_ce { rows = 16, vocab = { 1, 19, 2048, 2053 } }
+domino_ce { rows = 8, block = 4, suffix_start = { 0, 3 }, vocab = { 2, 4104 } }
+domino_ce { rows = 3, block = 1, suffix_start = 0, vocab = 523 }
+domino_ce { rows = 8, block = 4, vocab = { 32769, 66048 }, dtype = "bf16" }
+domino_ce { rows = 4, block = 2, vocab = 248320, dtype = "bf16", inputs = { "normal", "masked", "ties" } }
+domino_ce { rows = 1040, vocab = 24, dtype = "bf16", inputs = { "normal", "few_rows" } }
+domino_ce { rows = 8, block = 4, vocab = { 19, 4104 }, strides = pitched, inputs = { "normal", "ties" } }
+
+local cross_entropy = sweeper("cross_entropy")
+local reductions = { "mean", "sum", "none" }
+cross_entropy { rows = { 1, 6 }, vocab = { 1, 2, 3 }, reduction = reductions }
+cross_entropy { rows = 9, vocab = { 1024, 4099 }, reduction = reductions }
+cross_entropy { rows = 5, vocab = 32769 }
+cross_entropy { rows = 4, vocab = 128256, dtype = "bf16", inputs = { "normal", "masked", "sparse" } }
+cross_entropy { rows = 1031, vocab = 24, dtype = "bf16", inputs = { "normal", "ignored", "few_rows" } }
+cross_entropy { rows = 65537, vocab = 3, dtype = "bf16", inputs = "few_rows", reduction = "sum" }
+cross_entropy { rows = 12, vocab = 5, ignore_index = { 0, 4 }, inputs = { "normal", "ignored" } }
+cross_entropy { rows = 6, vocab = { 3, 2053 }, label_smoothing = { 0.1, 1 } }
+cross_entropy { rows = 6, vocab = { 3, 2053 }, softcap = { 2, 30 } }
+cross_entropy { rows = 6, vocab = 2053, z_loss = 1e-4 }
+cross_entropy { rows = 6, vocab = 2053, logit_scale = { 1 / 16, 1 / 3, -1 } }
+cross_entropy {
+  rows = 6,
+  vocab = 4104,
+  reduction = reductions,
+  label_smoothing = 0.1,
+  softcap = 30,
+  z_loss = 0.01,
+  logit_scale = 0.75,
+}
+cross_entropy { rows = 6, vocab = { 19, 4104 }, strides = pitched, inputs = { "normal", "ignored" } }
+
+local rms_norm = sweeper("rms_norm")
+rms_norm { rows = { 1, 3 }, hidden = { 1, 2, 3, 128, 4097 } }
+rms_norm { rows = 45, hidden = { 1000, 4096 } }
+rms_norm { rows = 5, hidden = { 2560, 7168, 16384 }, dtype = "bf16" }
+rms_norm { rows = 2, hidden = 65537, inputs = { "normal", "sparse" } }
+rms_norm { rows = { 129, 1031 }, hidden = { 3, 128 }, dtype = { "bf16", "f32" } }
+rms_norm { rows = 65537, hidden = 8, dtype = "bf16", inputs = { "integers", "sparse_rows" } }
+rms_norm { rows = 7, hidden = { 3, 1024 }, offset = 1, eps = 1e-5 }
+rms_norm { rows = 7, hidden = 1024, eps = { 0, 0.25 }, inputs = { "normal", "integers" } }
+rms_norm { rows = 7, hidden = { 3, 1024, 4097 }, strides = pitched, inputs = "normal" }
+
+local swiglu = sweeper("swiglu")
+swiglu { rows = { 1, 29 }, width = { 1, 3, 1024, 4097 } }
+swiglu { rows = 16, width = 4096 }
+swiglu { rows = 65537, width = 1, dtype = "bf16", inputs = "normal" }
+swiglu { rows = 16, width = { 5, 4096 }, limit = 10 }
+swiglu { rows = 16, width = { 5, 1024 }, limit = 7, alpha = 1.702, up_offset = 1 }
+swiglu { rows = 7, width = 1024, alpha = 1.702, up_offset = { 0, 1 } }
+swiglu { rows = 7, width = { 3, 1024, 4097 }, strides = pitched, inputs = "normal" }

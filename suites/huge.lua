@@ -1,0 +1,6 @@
+-- Tensors of more than 2^31 elements, where a 32-bit offset wraps. Every element is judged. A case needs up to 26 GiB
+-- on the device and 40 GiB on the host, and is skipped where that is lacking.
+sweep { op = "domino_ce", rows = 9232, vocab = 248320, timed = false }
+sweep { op = "cross_entropy", rows = 16745, vocab = 128256, timed = false }
+sweep { op = "rms_norm", rows = 524289, hidden = 4096, timed = false }
+sweep { op = "swiglu", rows = 149798, width = 14336, timed = false }

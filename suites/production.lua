@@ -1,0 +1,25 @@
+-- Real models' shapes in bf16, timed, with every element judged. It is meant for a GPU.
+local tokens = 8192
+
+-- A batch of 2 draft sequences of 2048 tokens.
+sweep { op = "domino_ce", rows = 4096, vocab = { models.qwen3_8b.vocab, models.qwen3_5_4b.vocab } }
+sweep { op = "domino_ce", rows = 2048, vocab = models.qwen3_6_27b.vocab, suffix_start = 2 }
+
+sweep { op = "cross_entropy", rows = tokens, vocab = { models.llama2_7b.vocab, models.llama3_8b.vocab } }
+sweep { op = "cross_entropy", rows = 4096, vocab = models.qwen2_5_7b.vocab, z_loss = 1e-4 }
+sweep { op = "cross_entropy", rows = 2048, vocab = models.gemma2_9b.vocab, softcap = models.gemma2_9b.softcap }
+
+sweep { op = "rms_norm", rows = 4 * tokens, hidden = models.llama3_8b.hidden }
+sweep {
+  op = "rms_norm",
+  rows = tokens,
+  hidden = { models.qwen3_4b.hidden, models.llama3_8b.hidden, models.deepseek_v3.hidden },
+}
+-- Qwen3 normalises each head of q.
+sweep { op = "rms_norm", rows = tokens * models.qwen3_8b.heads, hidden = models.qwen3_8b.head_dim }
+
+sweep {
+  op = "swiglu",
+  rows = tokens,
+  width = { models.qwen3_4b.width, models.llama3_8b.width, models.llama3_70b.width },
+}

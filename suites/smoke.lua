@@ -1,0 +1,7 @@
+-- Every op and dtype once, at a small size off the tile grid. Seconds, with or without a GPU.
+local dtypes = { "bf16", "f16", "f32" }
+
+sweep { op = "domino_ce", dtype = dtypes, rows = 16, vocab = 2053 }
+sweep { op = "cross_entropy", dtype = dtypes, rows = 9, vocab = 4099 }
+sweep { op = "rms_norm", dtype = dtypes, rows = 33, hidden = 1000 }
+sweep { op = "swiglu", dtype = dtypes, rows = 7, width = 1000 }
