@@ -12,14 +12,17 @@ namespace
 {
 
 constexpr int cols_per_thread = 16;
+constexpr int max_hidden = max_threads * cols_per_thread;
 constexpr int ring_rows = 2; /* in flight for each team of the backward */
 constexpr int usual_threads = 256;
 constexpr int roomy_threads = 512; /* the largest block whose threads have the registers for the backward */
 
-template <class T>
-constexpr int num_packs = cols_per_thread / pack_size<T>;
+/* From this hidden size on, the forward's threads take twice the columns. That keeps more bytes in flight on each SM.
+ */
+constexpr int wide_hidden = 4096;
 
-#define EACH_PACK(p) SIMT_UNROLL for (int p = 0; p < num_packs<T>; p++)
+/* A loop over a thread's packs, in a function that has their number as num_packs. */
+#define EACH_PACK(p) SIMT_UNROLL for (int p = 0; (p) < num_packs; (p)++)
 
 template <class T>
 SIMT_DEVICE int col_of(const Team &team, int pack_idx)
@@ -27,24 +30,31 @@ SIMT_DEVICE int col_of(const Team &team, int pack_idx)
     return (pack_idx * team.size + team.rank) * pack_size<T>;
 }
 
-template <class T>
-SIMT_KERNEL(max_threads)
+template <class T, int num_cols>
+SIMT_KERNEL(max_hidden / num_cols)
 void normalise(RmsNorm<T> op, int team_size)
 {
+    constexpr int num_packs = num_cols / pack_size<T>;
+    constexpr bool early_weights = num_cols == cols_per_thread; /* or else they would cost too many registers */
     const Team team(team_size);
     const Span<T> x_row = op.x.row(team.idx), y_row = op.y.row(team.idx);
-    Pack<T> x[num_packs<T>], weights[num_packs<T>];
+    Pack<T> x[num_packs], weights[num_packs];
     EACH_PACK (p)
         x[p] = x_row.load(col_of<T>(team, p));
-    EACH_PACK (p)
-        weights[p] = op.weight_at(col_of<T>(team, p));
+    if constexpr (early_weights) {
+        EACH_PACK (p)
+            weights[p] = op.weight_at(col_of<T>(team, p));
+    }
 
     SumOfSquares squares;
     EACH_PACK (p)
         squares.at[0] += dot(widen(x[p]), widen(x[p]));
     const float rstd = op.rstd(team.reduce(squares).at[0]);
-    EACH_PACK (p)
+    EACH_PACK (p) {
+        if constexpr (!early_weights)
+            weights[p] = op.weight_at(col_of<T>(team, p));
         y_row.store(col_of<T>(team, p), output(widen(x[p]), op.gain(weights[p]), rstd));
+    }
 }
 
 /* The backward's shared memory: what Team::reduce uses, then ring_rows of x and d_y for each team. */
@@ -60,6 +70,7 @@ template <class T>
 SIMT_DEVICE void write_part(float *part, int hidden, const Team &team, const Floats<T> *d_weight, float *staging)
 {
     static_assert(ring_bytes_per_thread<T> >= cols_per_thread * sizeof(float), "the sums must fit where the ring was");
+    constexpr int num_packs = cols_per_thread / pack_size<T>;
     const int team_cols = team.size * cols_per_thread, num_teams = num_threads() / team.size;
     barrier();
     EACH_PACK (p) {
@@ -79,11 +90,12 @@ template <class T, int most_threads>
 SIMT_KERNEL(most_threads)
 void differentiate(RmsNorm<T> op, int team_size, int num_rounds, float *parts)
 {
+    constexpr int num_packs = cols_per_thread / pack_size<T>;
     const Team team(team_size);
     const int64_t num_teams = num_blocks() * (num_threads() / team.size);
     void *ring = static_cast<Header *>(shared_memory()) + 1;
     const auto slot = [&](int place, int tensor_idx, int pack_idx) {
-        return static_cast<Pack<T> *>(ring) + ((place * 2 + tensor_idx) * num_packs<T> + pack_idx) * num_threads() +
+        return static_cast<Pack<T> *>(ring) + ((place * 2 + tensor_idx) * num_packs + pack_idx) * num_threads() +
                thread_idx();
     };
     const auto request = [&](int place, int64_t row_idx) {
@@ -100,7 +112,7 @@ void differentiate(RmsNorm<T> op, int team_size, int num_rounds, float *parts)
 #pragma unroll 1
     for (int place = 0; place < ring_rows; place++)
         request(place, team.idx + place * num_teams);
-    Floats<T> w[num_packs<T>], d_weight[num_packs<T>] = {};
+    Floats<T> w[num_packs], d_weight[num_packs] = {};
     EACH_PACK (p)
         w[p] = op.gain(op.weight_at(col_of<T>(team, p)));
 
@@ -108,7 +120,7 @@ void differentiate(RmsNorm<T> op, int team_size, int num_rounds, float *parts)
         /* A team past the last row reduces whatever its slots hold, to keep in step, and uses none of it. */
         const int64_t row_idx = team.idx + round * num_teams;
         const int place = round % ring_rows;
-        Floats<T> x[num_packs<T>], d_y[num_packs<T>];
+        Floats<T> x[num_packs], d_y[num_packs];
         RowSums sums;
         sm90::wait<ring_rows - 1>();
         EACH_PACK (p) {
@@ -130,9 +142,9 @@ void differentiate(RmsNorm<T> op, int team_size, int num_rounds, float *parts)
 }
 
 struct Hopper {
-    static Teams teams_for(int64_t hidden)
+    static Teams teams_for(int64_t hidden, int num_cols = cols_per_thread)
     {
-        const int64_t wanted = ceil_div(hidden, cols_per_thread);
+        const int64_t wanted = ceil_div(hidden, num_cols);
         if (wanted <= 32)
             return Teams::of(wanted, 32, usual_threads);
         const int size = int(ceil_div(wanted, 32) * 32);
@@ -149,15 +161,17 @@ struct Hopper {
     static void prepare(Call &call)
     {
         const int64_t hidden = call.integer("hidden");
-        if (hidden > max_threads * cols_per_thread || shared_bytes<T>(teams_for(hidden)) > sm90::max_shared_bytes)
+        if (hidden > max_hidden || shared_bytes<T>(teams_for(hidden)) > sm90::max_shared_bytes)
             call.decline("a row does not fit in one block");
     }
 
     template <class T>
     static void forward(Call &call, const RmsNorm<T> &op)
     {
-        const Teams teams = teams_for(op.hidden);
-        call.launch(normalise<T>, teams.grid(op.rows, sizeof(SumOfSquares)), op, teams.size);
+        const bool wide = op.hidden >= wide_hidden;
+        const Teams teams = teams_for(op.hidden, wide ? 2 * cols_per_thread : cols_per_thread);
+        call.launch(wide ? normalise<T, 2 * cols_per_thread> : normalise<T, cols_per_thread>,
+                    teams.grid(op.rows, sizeof(SumOfSquares)), op, teams.size);
     }
 
     template <class T>
