@@ -1,0 +1,265 @@
+/* Seeded properties: an honest evaluation in f32 stays within its budget, in whatever order it adds, however it
+ * associates, and whichever of its contract's roundings it takes. */
+#include "core/random.h"
+#include "sample.h"
+
+#include <stdlib.h>
+
+enum { TRIALS = 400, MOST_TERMS = 3000 };
+
+/* One kernel's habits, drawn from a seed. */
+typedef struct habits {
+    uint64_t key, draws;
+    int order;
+    ug_dtype narrow; /* T, or f32 where the contract allows no rounding */
+} habits;
+
+static int pick(habits *h, int count)
+{
+    return (int)(ug_random(h->key, h->draws++) % (uint64_t)count);
+}
+
+#define PICK(h, ...) (((const char *const[]){__VA_ARGS__})[pick(h, UG_COUNT(((const char *const[]){__VA_ARGS__})))])
+
+static float to(ug_dtype dtype, float x)
+{
+    return (float)ug_round_to(x, dtype);
+}
+
+static float at(const sample *s, const char *name, int64_t index)
+{
+    return (float)ug_tensor_get(tensor_of(s, name), index);
+}
+
+static void put(const sample *s, const char *name, int64_t index, float value)
+{
+    ug_tensor_set(tensor_of(s, name), index, value);
+}
+
+static float param(const sample *s, const char *name)
+{
+    return (float)s->c.params[ug_find_param(s->c.op, name, &(ug_error){0})];
+}
+
+enum { TREE, LANES, BLOCKS, NUM_ORDERS };
+
+/* Destroys the terms. */
+static float add_up(float *terms, int64_t n, int order, ug_dtype dtype)
+{
+    const int64_t width = order == LANES ? 32 : order == BLOCKS ? (int64_t)ceil(sqrt((double)n)) : n;
+    for (int64_t i = width; i < n; i++)
+        terms[i % width] = to(dtype, terms[i % width] + terms[i]);
+    n = UG_MIN(n, width);
+    for (; order != BLOCKS && n > 1; n = (n + 1) / 2)
+        for (int64_t i = 0; i < n / 2; i++)
+            terms[i] = to(dtype, terms[i] + terms[n - 1 - i]);
+    for (int64_t i = n - 1; i > 0; i--)
+        terms[i - 1] = to(dtype, terms[i - 1] + terms[i]);
+    return terms[0];
+}
+
+static void rms_norm(const sample *s, habits *h, bool native)
+{
+    static float terms[MOST_TERMS], rstds[MOST_TERMS];
+    const int64_t rows = (int64_t)param(s, "rows"), hidden = (int64_t)param(s, "hidden");
+    const ug_dtype stats = native ? h->narrow : UG_F32, normed = pick(h, 4) ? h->narrow : UG_F32;
+    const ug_dtype d_normed = pick(h, 4) ? h->narrow : UG_F32, product = pick(h, 4) ? h->narrow : UG_F32;
+    const bool cubed = pick(h, 2);
+    for (int64_t row = 0, first = 0; row < rows; row++, first += hidden) {
+        for (int64_t i = 0; i < hidden; i++)
+            terms[i] = to(stats, at(s, "x", first + i) * at(s, "x", first + i));
+        const float mean = to(stats, add_up(terms, hidden, native ? TREE : h->order, stats) * (1.0F / (float)hidden));
+        const float r = rstds[row] = to(stats, 1 / sqrtf(to(stats, mean + to(stats, param(s, "eps")))));
+        float m[MOST_TERMS];
+        for (int64_t i = 0; i < hidden; i++) {
+            const float w = to(stats, at(s, "weight", i) + param(s, "offset"));
+            put(s, "y", first + i, to(normed, at(s, "x", first + i) * r) * w);
+            m[i] = to(d_normed, at(s, "d_y", first + i) * w);
+            terms[i] = m[i] * (cubed ? at(s, "x", first + i) : at(s, "x", first + i) * r);
+        }
+        const float pull = add_up(terms, hidden, h->order, UG_F32) / (float)hidden;
+        for (int64_t i = 0; i < hidden; i++) {
+            const float x = at(s, "x", first + i);
+            put(s, "d_x", first + i, cubed ? r * m[i] - r * r * pull * r * x : r * fmaf(-x * r, pull, m[i]));
+        }
+    }
+    for (int64_t i = 0; i < hidden; i++) {
+        for (int64_t row = 0; row < rows; row++)
+            terms[row] =
+                to(product, at(s, "d_y", row * hidden + i) * to(normed, at(s, "x", row * hidden + i) * rstds[row]));
+        put(s, "d_weight", i, add_up(terms, rows, h->order, UG_F32));
+    }
+}
+
+static void swiglu(const sample *s, habits *h)
+{
+    const float limit = param(s, "limit") > 0 ? param(s, "limit") : INFINITY, alpha = param(s, "alpha");
+    const bool base_two = pick(h, 2), spread_out = pick(h, 2);
+    for (int64_t i = 0; i < ug_tensor_count(tensor_of(s, "gate")); i++) {
+        const float gate = at(s, "gate", i), up = at(s, "up", i), d_y = at(s, "d_y", i);
+        const float g = fminf(gate, limit), u = fmaxf(fminf(up, limit), -limit) + param(s, "up_offset");
+        const float sigmoid = 1 / (1 + (base_two ? exp2f(g * (-alpha * (float)M_LOG2E)) : expf(-alpha * g)));
+        const float a = to(h->narrow, g * sigmoid), d_a = to(h->narrow, d_y * u);
+        const float slope =
+            spread_out ? sigmoid + alpha * (g * sigmoid) * (1 - sigmoid) : sigmoid * (1 + alpha * g * (1 - sigmoid));
+        put(s, "y", i, a * u);
+        put(s, "d_gate", i, gate <= limit ? d_a * slope : 0);
+        put(s, "d_up", i, fabsf(up) <= limit ? d_y * a : 0);
+    }
+}
+
+/* Online, in 32 lanes that each rescale at every step; or with the maximum first, and log2(e) folded in. */
+static float log_sum_exp(const float *z, int64_t n, const habits *h)
+{
+    static float terms[MOST_TERMS];
+    float top = -INFINITY;
+    for (int64_t i = 0; i < n; i++)
+        top = fmaxf(top, z[i]);
+    if (h->order == TREE) {
+        for (int64_t i = 0; i < n; i++)
+            terms[i] = exp2f(z[i] * (float)M_LOG2E - top * (float)M_LOG2E);
+        return (top * (float)M_LOG2E + log2f(add_up(terms, n, TREE, UG_F32))) * (float)M_LN2;
+    }
+    for (int64_t lane = 0; lane < UG_MIN(n, 32); lane++) {
+        float seen = -0x1p127F, sum = 0;
+        for (int64_t i = lane; i < n; i += 32) {
+            sum = sum * expf(seen - fmaxf(seen, z[i])) + expf(z[i] - fmaxf(seen, z[i]));
+            seen = fmaxf(seen, z[i]);
+        }
+        terms[lane] = sum * expf(seen - top);
+    }
+    return top + logf(add_up(terms, UG_MIN(n, 32), h->order, UG_F32));
+}
+
+/* Gives the row's loss. With T as `narrow`, it rounds where Liger does. */
+static float cross_entropy_row(const sample *s, const habits *h, int64_t row, float d_loss, float count)
+{
+    static float z[MOST_TERMS], slope[MOST_TERMS], terms[MOST_TERMS];
+    const int64_t vocab = (int64_t)param(s, "vocab"), target = (int64_t)at(s, "target", row);
+    const float scale = param(s, "logit_scale"), cap = param(s, "softcap"), e = param(s, "label_smoothing"),
+                k = param(s, "z_loss");
+    for (int64_t i = 0; i < vocab; i++) {
+        const float scaled = to(h->narrow, scale * at(s, "logits", row * vocab + i)),
+                    t = cap > 0 ? tanhf(scaled / cap) : 0;
+        z[i] = cap > 0 ? cap * t : scaled;
+        slope[i] = 1 - t * t;
+        terms[i] = e > 0 ? z[i] * (e / (float)vocab) : 0;
+    }
+    const float lse = log_sum_exp(z, vocab, h);
+    for (int64_t i = 0; i < vocab; i++) {
+        const float p = expf(z[i] - lse), unit = p + 2 * k * lse * p - e / (float)vocab - (i == target ? 1 - e : 0);
+        put(s, "d_logits", row * vocab + i,
+            to(h->narrow, to(h->narrow, unit / count * slope[i]) * to(h->narrow, d_loss)) * scale);
+    }
+    return to(h->narrow, (lse - (1 - e) * z[target] - add_up(terms, vocab, h->order, UG_F32) + k * lse * lse) / count);
+}
+
+static void cross_entropy(const sample *s, const habits *h)
+{
+    static float losses[MOST_TERMS];
+    const int64_t rows = (int64_t)param(s, "rows");
+    const bool mean = param(s, "reduction") == 0, per_row = tensor_of(s, "loss")->rank == 1;
+    float count = 0;
+    for (int64_t row = 0; row < rows; row++)
+        count += at(s, "target", row) >= 0 ? 1 : 0;
+    for (int64_t row = 0; row < rows; row++) {
+        const float d_loss = at(s, "d_loss", per_row ? row : 0);
+        losses[row] = at(s, "target", row) < 0 ? 0 : cross_entropy_row(s, h, row, d_loss, mean ? count : 1);
+        if (per_row)
+            put(s, "loss", row, losses[row]);
+    }
+    if (!per_row)
+        put(s, "loss", 0, to(h->narrow, add_up(losses, rows, h->order, UG_F32)));
+}
+
+/* Gives the case some pattern that fits it, half of the time the random one. */
+static sample *start(habits *h, ug_case c, const char *contract, bool rounds)
+{
+    int patterns = 0;
+    while (c.op->patterns[patterns].name)
+        patterns++;
+    do
+        c.pattern = &c.op->patterns[pick(h, 2) ? 0 : pick(h, UG_MAX(patterns, 1))];
+    while (ug_case_unfit(&c));
+    h->order = pick(h, NUM_ORDERS);
+    h->narrow = rounds ? c.dtype : UG_F32;
+    return sample_new(c, contract, h->key);
+}
+
+/* Returns the most budget used, so that the caller can see that budgets are also tight. */
+static double finish(sample *s)
+{
+    double most = 0;
+    passes(s);
+    for (int t = 0; t < UG_MAX_TENSORS; t++) {
+        const ug_score *score = &s->candidate.scores[t];
+        if (score->failed > 0 || score->spread_used > 1)
+            fail_msg("%s under %s, seed %d: %s used %g, spread %g", ug_case_id(&s->c), s->trial.terms.contract->name,
+                     (int)s->trial.seed, s->c.op->tensors[t].name, score->budget_used, score->spread_used);
+        most = fmax(most, score->budget_used);
+    }
+    sample_free(s);
+    return most;
+}
+
+#define DTYPE(h) PICK(h, "bf16", "f16", "f32")
+
+TEST(rms_norm_budgets_hold)
+{
+    double most = 0;
+    for (uint64_t seed = 0; seed < TRIALS; seed++) {
+        habits h = {seed};
+        const char *contract = PICK(&h, "f32", "llama", "native"), *dtype = DTYPE(&h);
+        const char *shape = PICK(&h, "rows=1 hidden=1", "rows=900 hidden=1", "rows=700 hidden=2", "rows=40 hidden=77",
+                                 "rows=2 hidden=2900");
+        const ug_case c = case_from("rms_norm %s normal %s %s", dtype, shape, PICK(&h, "", "offset=1 eps=1e-5"));
+        sample *s = start(&h, c, contract, strcmp(contract, "f32") != 0);
+        rms_norm(s, &h, strcmp(contract, "native") == 0);
+        most = fmax(most, finish(s));
+    }
+    assert_true(most > 0.9);
+}
+
+TEST(swiglu_budgets_hold)
+{
+    double most = 0;
+    for (uint64_t seed = 0; seed < TRIALS; seed++) {
+        habits h = {seed};
+        const char *contract = PICK(&h, "f32", "eager"), *dtype = DTYPE(&h);
+        const char *shape = seed % 25 ? PICK(&h, "rows=1 width=1", "rows=3 width=700") : "rows=1 width=65536";
+        const ug_case c = case_from("swiglu %s normal %s %s", dtype, shape,
+                                    PICK(&h, "", "limit=2", "limit=7 alpha=1.702 up_offset=1"));
+        sample *s = start(&h, c, contract, strcmp(contract, "f32") != 0);
+        swiglu(s, &h);
+        most = fmax(most, finish(s));
+    }
+    assert_true(most > 0.9);
+}
+
+TEST(cross_entropy_budgets_hold)
+{
+    double most = 0;
+    for (uint64_t seed = 0; seed < 2 * (uint64_t)TRIALS; seed++) {
+        habits h = {seed};
+        const char *contract = PICK(&h, "default", "liger"), *dtype = DTYPE(&h),
+                   *reduction = PICK(&h, "mean", "sum", "none");
+        const char *shape = PICK(&h, "rows=3 vocab=1", "rows=300 vocab=2", "rows=20 vocab=77", "rows=2 vocab=2900");
+        const char *extras = PICK(&h, "", "", "label_smoothing=0.1", "softcap=2", "softcap=30 z_loss=1e-4",
+                                  "logit_scale=1.5", "label_smoothing=0.2 softcap=30 z_loss=0.01 logit_scale=0.3");
+        const ug_case c = case_from("cross_entropy %s normal %s reduction=%s %s", dtype, shape, reduction, extras);
+        sample *s = start(&h, c, contract, strcmp(contract, "default") != 0);
+        cross_entropy(s, &h);
+        most = fmax(most, finish(s));
+    }
+    assert_true(most > 0.9);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(rms_norm_budgets_hold),
+        cmocka_unit_test(swiglu_budgets_hold),
+        cmocka_unit_test(cross_entropy_budgets_hold),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
