@@ -40,9 +40,7 @@ class Mailbox
             return;
         if (thread_idx() == 0)
             asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;\n"
-                         "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;\n"
-                         "fence.mbarrier_init.release.cluster;" ::"r"(shared_address(&arrived_)),
-                         "r"(cluster_size() * int(sizeof(V)))
+                         "fence.mbarrier_init.release.cluster;" ::"r"(shared_address(&arrived_))
                          : "memory");
         asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
     }
@@ -55,6 +53,10 @@ class Mailbox
             return value;
         const uint32_t arrived = shared_address(&arrived_);
         asm volatile("barrier.cluster.wait;" ::: "memory"); /* every mailbox is open */
+        if (thread_idx() == 0)
+            asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(arrived),
+                         "r"(cluster_size() * int(sizeof(V)))
+                         : "memory");
         if (thread_idx() < cluster_size())
             send(value, in_block(thread_idx(), shared_address(&values_[cluster_rank()])),
                  in_block(thread_idx(), arrived));
