@@ -22,7 +22,7 @@ constexpr int roomy_threads = 512; /* the largest block whose threads have the r
 constexpr int wide_hidden = 4096;
 
 /* A loop over a thread's packs, in a function that has their number as num_packs. */
-#define EACH_PACK(p) SIMT_UNROLL for (int p = 0; (p) < num_packs; (p)++)
+#define EACH_PACK(p) SIMT_UNROLL for (int p = 0; p < num_packs; p++)
 
 template <class T>
 SIMT_DEVICE int col_of(const Team &team, int pack_idx)

@@ -64,7 +64,8 @@ struct Floats {
 };
 
 /* A loop over a pack's elements, unrolled so that they stay in registers. */
-#define SIMT_EACH(T, i) SIMT_UNROLL for (int i = 0; (i) < simt::pack_size<T>; (i)++)
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): i is the name being declared */
+#define SIMT_EACH(T, i) SIMT_UNROLL for (int i = 0; i < simt::pack_size<T>; i++)
 
 template <class T>
 SIMT_DEVICE Floats<T> widen(Pack<T> pack)
