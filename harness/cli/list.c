@@ -59,16 +59,11 @@ enum { OPS, KERNELS, SUITES, CASES, ALL };
 
 static int read_subject(const ug_names *words, ug_error *error)
 {
-    ug_names subjects = ug_names_split("ops kernels suites cases");
-    int subject = words->count ? (int)ug_names_find(&subjects, words->items[0]) : ALL;
-    if (subject < 0) {
-        ug_fail_unknown(error, "list", words->items[0], &subjects);
-    } else if ((subject == CASES) != (words->count == 2)) {
-        ug_fail(error, "`list cases` takes a SUITE, and the other lists take nothing");
-        subject = -1;
-    }
-    ug_names_free(&subjects);
-    return subject;
+    const int subject = words->count ? ug_choose("list", words->items[0], "ops kernels suites cases", error) : ALL;
+    if (subject < 0 || (subject == CASES) == (words->count == 2))
+        return subject;
+    ug_fail(error, "`list cases` takes a SUITE, and the other lists take nothing");
+    return -1;
 }
 
 static int run(const cli_args *args, ug_error *error)

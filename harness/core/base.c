@@ -200,6 +200,16 @@ bool ug_fail_unknown(ug_error *error, const char *what, const char *word, const 
     return false;
 }
 
+int ug_choose(const char *what, const char *word, const char *choices, ug_error *error)
+{
+    ug_names names = ug_names_split(choices);
+    const int64_t place = ug_names_find(&names, word);
+    if (place < 0)
+        ug_fail_unknown(error, what, word, &names);
+    ug_names_free(&names);
+    return (int)place;
+}
+
 bool ug_glob(const char *pattern, const char *text)
 {
     return fnmatch(pattern, text, 0) == 0;

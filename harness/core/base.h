@@ -54,6 +54,9 @@ const char *ug_nearest(const char *word, const ug_names *choices);
 /* Fails with "unknown WHAT 'WORD'; did you mean 'X'?", or with all the choices if none is near. */
 bool ug_fail_unknown(ug_error *error, const char *what, const char *word, const ug_names *choices);
 
+/* The place of a word among `choices`, which have spaces between them; or -1, having failed as above. */
+int ug_choose(const char *what, const char *word, const char *choices, ug_error *error);
+
 /* Matches result ids: `*` crosses `/`, and `?` and `[...]` are as in the shell. */
 bool ug_glob(const char *pattern, const char *text);
 

@@ -9,13 +9,9 @@ enum { SMALL_CASE = 1 << 13, LARGEST_CONFIRMED = 1 << 20 };
 
 bool ug_engine_parse(const char *name, ug_engine_choice *choice, ug_error *error)
 {
-    ug_names names = ug_names_split("auto mpfr fast");
-    const int64_t index = ug_names_find(&names, name);
-    if (index < 0)
-        ug_fail_unknown(error, "oracle", name, &names);
-    else
+    const int index = ug_choose("oracle", name, "auto mpfr fast", error);
+    if (index >= 0)
         *choice = (ug_engine_choice)index;
-    ug_names_free(&names);
     return index >= 0;
 }
 

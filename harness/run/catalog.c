@@ -7,6 +7,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#define BACKENDS "host cuda hip"
+
 static bool is_file(const char *path)
 {
     struct stat status;
@@ -72,10 +74,7 @@ static bool start_worker(ug_catalog *catalog, const ug_catalog_options *options,
 
 static bool choose_backend(ug_catalog *catalog, const ug_catalog_options *options, ug_error *error)
 {
-    ug_names backends = ug_names_split("auto host cuda hip");
-    const bool known = ug_names_find(&backends, options->backend) >= 0 ||
-                       ug_fail_unknown(error, "backend", options->backend, &backends);
-    ug_names_free(&backends);
+    const bool known = ug_choose("backend", options->backend, "auto " BACKENDS, error) >= 0;
     if (!known || strcmp(options->backend, "auto") != 0)
         return known && start_worker(catalog, options, options->backend, error);
     if (start_worker(catalog, options, "cuda", error))
@@ -152,6 +151,8 @@ static bool read_entry(const ug_catalog *catalog, ug_entry *entry, ug_error *err
     const ug_kernel_info *info = entry->info;
     entry->op = ug_find_op(&catalog->ops, info->op, error);
     if (!entry->op || !ug_terms_parse(entry->op, info->contract, &entry->terms, error))
+        return false;
+    if (ug_choose("backend", info->backend, BACKENDS, error) < 0)
         return false;
     if (info->forward_only && has_gradients(entry->op))
         return ug_fail(error, "it has no backward");

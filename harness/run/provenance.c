@@ -37,8 +37,8 @@ bool ug_run_describe(ug_run *run, const ug_catalog *catalog, bool with_device, u
     run->version = ug_copy(UG_VERSION);
     run->commit = ug_copy(UG_COMMIT);
     run->compiler = ug_copy(UG_COMPILER);
-    run->libraries = ug_format("MPFR %s, SLEEF %s, HDF5 %s, Lua %s", ug_mpfr_version(), ug_sleef_version(), ug_hdf5_version(),
-                               ug_lua_version());
+    run->libraries = ug_format("MPFR %s, SLEEF %s, HDF5 %s, Lua %s", ug_mpfr_version(), ug_sleef_version(),
+                               ug_hdf5_version(), ug_lua_version());
     run->backend = ug_copy(with_device ? client->device.backend : "none");
     if (with_device) {
         run->arch = ug_copy(client->device.arch);

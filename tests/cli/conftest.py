@@ -1,0 +1,63 @@
+"""Runs the built `ulpgate` as a user would."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+BUILD = Path(os.environ.get("ULPGATE_BUILD", ROOT / "build")).resolve()
+
+
+class Ulpgate:
+    def __init__(self, build, folder):
+        self.program, self.plugins, self.folder = build / "bin/ulpgate", build / "tests/plugins", folder
+
+    def __call__(self, *arguments, status=0, env=None):
+        done = subprocess.run(
+            [self.program, *map(str, arguments)],
+            capture_output=True,
+            text=True,
+            cwd=self.folder,
+            env={**os.environ, **(env or {})},
+            timeout=900,
+        )
+        assert done.returncode == status, done.stdout[-4000:] + done.stderr[-4000:]
+        return done
+
+    def results(self, *arguments, **options):
+        return json.loads(self(*arguments, "--format", "json", **options).stdout)["results"]
+
+    def suite(self, text, name="suite.lua"):
+        (self.folder / name).write_text(text)
+        return name
+
+    def plugin(self, name):
+        return ["--plugin", self.plugins / f"{name}.so"]
+
+
+@pytest.fixture
+def ulpgate(tmp_path):
+    return Ulpgate(BUILD, tmp_path)
+
+
+@pytest.fixture
+def sanitized(tmp_path):
+    if "ULPGATE_SANITIZED_BUILD" not in os.environ:
+        pytest.skip("ULPGATE_SANITIZED_BUILD is not set; scripts/test sets it")
+    return Ulpgate(Path(os.environ["ULPGATE_SANITIZED_BUILD"]).resolve(), tmp_path)
+
+
+@pytest.fixture(scope="session")
+def has_gpu():
+    command = [BUILD / "bin/ulpgate", "list", "cases", "smoke", "--backend", "cuda"]
+    return subprocess.run(command, capture_output=True).returncode == 0
+
+
+@pytest.fixture
+def on_gpu(ulpgate, has_gpu):
+    if not has_gpu:
+        pytest.skip("there is no GPU")
+    return ulpgate

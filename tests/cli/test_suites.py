@@ -1,0 +1,74 @@
+"""The shipped suites on the host: honest kernels pass, and every planted fault is caught."""
+
+import shlex
+from collections import defaultdict
+
+HOST = ["--backend", "host"]
+HONEST = {"portable", "portable_two_pass", "twin"}
+ONLY_IN_HUGE = {"rms_offset_i32"}
+
+
+def verdicts_by_kernel(results):
+    verdicts = defaultdict(set)
+    for result in results:
+        verdicts[result["op"], result["kernel"]].add(result["verdict"])
+    return verdicts
+
+
+def test_smoke_passes_and_is_timed(ulpgate):
+    results = ulpgate.results("run", "smoke", *HOST)
+    assert {r["op"] for r in results} == {line.split()[0] for line in ulpgate("list", "ops").stdout.splitlines()}
+    for result in results:
+        assert (result["verdict"], result["coverage"], result["method"]) == ("pass", 1, "emulated")
+        assert 0 < result["time_q1_ns"] <= result["time_ns"] <= result["time_q3_ns"]
+        assert {"poison", "guards", "inputs", "second_launch", "repeat", "budget"} <= set(result["checks"].split())
+
+
+def test_edges_passes_honest_kernels_and_rejects_each_fault(ulpgate):
+    results = ulpgate.results("run", "edges", *HOST, "--plugin", "faulty", status=1)
+    verdicts = verdicts_by_kernel(results)
+    assert len(verdicts) >= 25
+    for (op, kernel), seen in verdicts.items():
+        if kernel in HONEST | ONLY_IN_HUGE:
+            assert seen == {"pass"}, (op, kernel)
+        else:
+            assert "fail" in seen and seen <= {"pass", "fail"}, (op, kernel)
+    assert {r["engine"] for r in results} == {"mpfr", "fast"}
+
+
+def test_edges_passes_with_warps_of_64(ulpgate):
+    results = ulpgate.results("run", "edges", "--warp", 64, "--oracle", "fast", "--seed", 1)
+    assert {(r["verdict"], r["device"]) for r in results} == {("pass", "host-warp64")}
+
+
+def test_kernels_and_harness_are_clean_under_sanitizers(sanitized):
+    sanitized("run", "smoke", *HOST, "-o", "smoke.h5")
+    sanitized("report", "smoke.h5")
+    for warp, shard in (32, "0/23"), (64, "1/23"):
+        results = sanitized.results("run", "edges", "--warp", warp, "--shard", shard, "--plugin", "faulty", status=1)
+        assert {r["verdict"] for r in results if r["kernel"] in HONEST} == {"pass"}
+        assert {r["verdict"] for r in results} == {"pass", "fail"}
+
+
+def test_huge_cases_pass_the_32_bit_limit(ulpgate):
+    ids = ulpgate("list", "cases", "huge", *HOST).stdout.split()
+    assert len({id.split("/")[0] for id in ids}) == len(ulpgate("list", "ops").stdout.splitlines())
+    for id in ids:
+        rows, cols = (int(param.split("=")[1]) for param in id.split("/")[2].split(",")[:2])
+        assert rows * cols > 2**31
+
+
+def test_production_has_the_headline_shapes(ulpgate):
+    ids = ulpgate("list", "cases", "production", *HOST).stdout
+    for params in "4096,vocab=248320", "8192,vocab=128256", "32768,hidden=4096", "8192,width=14336":
+        assert f"/bf16/rows={params}/normal/" in ids
+
+
+def test_a_failure_says_what_where_and_how_to_replay_it(ulpgate):
+    only = ["--filter", "cross_entropy/bf16/rows=1,vocab=2/confident/ce_target_rounded_early"]
+    report = ulpgate("run", "edges", *HOST, "--plugin", "faulty", "--seed", 5, *only, status=1).stdout
+    assert "d_logits[0, 0] stored 0, exact -0.000911051" in report
+    assert "contracts that admit it: none" in report
+    replay = next(line for line in report.splitlines() if "replay: " in line).split("replay: ")[1]
+    again = ulpgate(*shlex.split(replay)[1:], status=1).stdout
+    assert again == report
