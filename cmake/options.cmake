@@ -34,7 +34,11 @@ endif()
 
 set(CMAKE_C_STANDARD 17)
 set(CMAKE_CXX_STANDARD 20)
-set(CMAKE_CUDA_STANDARD 20)
+if(CMAKE_VERSION VERSION_LESS 3.25.2) # these do not know that nvcc has C++20
+  add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>")
+else()
+  set(CMAKE_CUDA_STANDARD 20)
+endif()
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 

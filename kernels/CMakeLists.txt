@@ -13,10 +13,6 @@ target_include_directories(simt INTERFACE .)
 target_link_libraries(simt INTERFACE ug_headers)
 target_compile_options(simt INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno>" "$<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda>")
-if(CMAKE_VERSION VERSION_LESS 3.25.2) # these do not know that nvcc has C++20
-  unset(CMAKE_CUDA_STANDARD)
-  target_compile_options(simt INTERFACE "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>")
-endif()
 
 add_library(simt_emulator STATIC simt/emulator.cpp simt/fiber.cpp)
 target_include_directories(simt_emulator SYSTEM PRIVATE ${BOOST_CONTEXT_INCLUDE_DIR})
