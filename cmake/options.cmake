@@ -72,3 +72,11 @@ function(ulpgate_plugin target file)
   target_link_libraries(${target} PRIVATE ug_headers)
   install(TARGETS ${target} LIBRARY DESTINATION lib/ulpgate)
 endfunction()
+
+# ulpgate_python_folder(SOURCE PATH) puts a folder of Python at lib/ulpgate/PATH: a link in the build, a copy installed.
+function(ulpgate_python_folder source path)
+  get_filename_component(parent ${ULPGATE_PLUGIN_DIR}/${path} DIRECTORY)
+  file(MAKE_DIRECTORY ${parent})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${source} ${ULPGATE_PLUGIN_DIR}/${path} SYMBOLIC)
+  install(DIRECTORY ${source}/ DESTINATION lib/ulpgate/${path} PATTERN __pycache__ EXCLUDE)
+endfunction()

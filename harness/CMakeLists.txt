@@ -1,5 +1,4 @@
-# A static library for each folder, which may use only those declared before it. libulpgate.so is all of them.
-set(layers "")
+# A static library for each folder, which may use only those declared before it.
 macro(layer name)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.c)
   list(FILTER sources EXCLUDE REGEX "/main\\.c$")
@@ -8,7 +7,6 @@ macro(layer name)
   target_link_libraries(ug_${name}_objects PUBLIC ${ARGN})
   add_library(ug_${name} STATIC)
   target_link_libraries(ug_${name} PUBLIC ug_${name}_objects)
-  list(APPEND layers ug_${name}_objects)
 endmacro()
 
 layer(core ug_headers PkgConfig::JANSSON PkgConfig::XXHASH Threads::Threads ${CMAKE_DL_LIBS} m)
@@ -20,6 +18,7 @@ layer(suite ug_op PkgConfig::LUA)
 layer(store ug_core PkgConfig::HDF5)
 layer(run ug_oracle ug_worker ug_suite ug_store ug_version)
 layer(analysis ug_store)
+layer(python ug_run ug_analysis)
 
 # GCC cannot tell that a strip's buffers are filled as far as they are read.
 target_compile_options(ug_oracle_objects PRIVATE $<$<C_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
@@ -28,8 +27,12 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   set_source_files_properties(oracle/sleef_avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
 endif()
 
+# libulpgate.so is what plugins, workers and Python load. Of the layers from `suite` on it takes only what Python calls,
+# which needs neither Lua nor HDF5: HDF5 brings an OpenSSL that could displace an interpreter's own.
 add_library(ulpgate SHARED)
-target_link_libraries(ulpgate PRIVATE ${layers} PUBLIC ug_headers)
+target_link_libraries(ulpgate PUBLIC ug_headers
+  PRIVATE ug_core_objects ug_op_objects ug_oracle_objects ug_device_objects ug_worker_objects ug_python_objects)
+target_link_options(ulpgate PRIVATE LINKER:--as-needed)
 set_target_properties(ulpgate PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 install(TARGETS ulpgate LIBRARY DESTINATION lib)
 
@@ -46,11 +49,14 @@ endfunction()
 
 file(GLOB commands CONFIGURE_DEPENDS cli/*.c)
 program(ulpgate_cli bin/ulpgate ${commands})
+target_link_libraries(ulpgate_cli PRIVATE ug_run ug_analysis)
 program(ulpgate_worker lib/ulpgate/worker worker/main.c)
 
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/ulpgate)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/suites ${PROJECT_BINARY_DIR}/share/ulpgate/suites SYMBOLIC)
 file(CREATE_LINK bin/ulpgate ${PROJECT_BINARY_DIR}/ulpgate SYMBOLIC)
+
+ulpgate_python_folder(python/ulpgate python/ulpgate)
 
 if(ULPGATE_CUDA)
   file(GLOB sources CONFIGURE_DEPENDS device/cuda/*.cu)

@@ -61,6 +61,7 @@ list(FILTER sources EXCLUDE REGEX "^faulty/")
 list(FILTER faulty INCLUDE REGEX "^faulty/")
 simt_plugins(kernels ${sources})
 simt_plugins(faulty ${faulty})
+ulpgate_python_folder(upstream upstream)
 
 if(ULPGATE_TESTS)
   enable_testing()

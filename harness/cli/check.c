@@ -5,7 +5,7 @@ static const cli_option options[] = {
     OUTPUT_OPTION,
     {"set", "NAME=VALUE", "a param, such as eps=1e-5; may be repeated"},
     {"contract", "NAME", "where the kernel may round (default: the op's first); NAME+serial allows one long sum"},
-    PLUGIN_OPTION,
+    PLUGIN_OPTIONS,
     ORACLE_OPTION,
     THREADS_OPTION,
     {"format", "NAME", "of what is printed: md, csv or json (default: plain text)"},

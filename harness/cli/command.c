@@ -124,7 +124,8 @@ bool cli_number(const cli_args *args, const char *name, double least, double mos
 
 ug_catalog_options cli_catalog_options(const cli_args *args)
 {
-    return (ug_catalog_options){"host", 32, cli_all(args, "plugin"), DEFAULT_TIMEOUT_SECONDS, NULL};
+    return (ug_catalog_options){
+        "host", 32, cli_all(args, "plugin"), DEFAULT_TIMEOUT_SECONDS, NULL, cli_text(args, "python", NULL)};
 }
 
 bool cli_judging_options(const cli_args *args, ug_judging_options *options, ug_error *error)

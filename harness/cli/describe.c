@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-static const cli_option options[] = {PLUGIN_OPTION, {0}};
+static const cli_option options[] = {PLUGIN_OPTIONS, {0}};
 
 static void print_row(const char *name, const char *detail, const char *doc)
 {

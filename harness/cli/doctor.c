@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-static const cli_option options[] = {PLUGIN_OPTION, {0}};
+static const cli_option options[] = {PLUGIN_OPTIONS, {0}};
 
 static void show_harness(const ug_run *run)
 {

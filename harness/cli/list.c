@@ -3,7 +3,7 @@
 static const cli_option options[] = {
     {"filter", "GLOB", "for cases: only results whose id matches; may be repeated"},
     {"backend", "NAME", "for cases: auto (default), host, cuda or hip"},
-    PLUGIN_OPTION,
+    PLUGIN_OPTIONS,
     {0},
 };
 

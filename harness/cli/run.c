@@ -11,7 +11,7 @@ static const cli_option options[] = {
     {"require", "GLOB", "exit 2 if no result matches, or one that does is skipped; may be repeated"},
     {"backend", "NAME", "auto (default: a GPU if there is one), host, cuda or hip"},
     {"warp", "N", "the warp width that the host emulates: 32 (default) or 64"},
-    PLUGIN_OPTION,
+    PLUGIN_OPTIONS,
     ORACLE_OPTION,
     {"seed", "N", "the seed of the inputs (default 0)"},
     THREADS_OPTION,

@@ -26,18 +26,16 @@ char *ug_suite_path(const char *name)
     return under_prefix("share/ulpgate/suites", name);
 }
 
-ug_names ug_matching_paths(char *(*path_of)(const char *), const char *pattern)
+ug_names ug_matching_paths(const char *folder, const char *pattern)
 {
     ug_names paths = {0};
     struct dirent **entries = NULL;
-    char *folder = path_of("");
     const int count = scandir(folder, &entries, NULL, alphasort);
     for (int i = 0; i < count; i++) {
         if (ug_glob(pattern, entries[i]->d_name))
-            *UG_PUSH(paths.items, paths.count) = path_of(entries[i]->d_name);
+            *UG_PUSH(paths.items, paths.count) = ug_format("%s/%s", folder, entries[i]->d_name);
         free(entries[i]);
     }
     free(entries);
-    free(folder);
     return paths;
 }

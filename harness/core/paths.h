@@ -8,7 +8,7 @@
 char *ug_library_path(const char *name); /* lib/ulpgate/NAME: the worker, backends and plugins */
 char *ug_suite_path(const char *name);   /* share/ulpgate/suites/NAME */
 
-/* The paths that match a shell pattern in one of those folders, sorted. */
-ug_names ug_matching_paths(char *(*path_of)(const char *), const char *pattern);
+/* The paths of a folder's entries that match a shell pattern, sorted. */
+ug_names ug_matching_paths(const char *folder, const char *pattern);
 
 #endif

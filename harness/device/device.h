@@ -22,7 +22,7 @@ typedef struct ug_device_info {
     int multiprocessors;
     int64_t free_bytes; /* of a GPU, at the start */
     double clock_mhz;   /* the default; NaN if unknown */
-    bool can_trace;
+    bool can_trace;     /* for the worker to fill in */
 } ug_device_info;
 
 /* Rows of bytes, on the device or, for one side of a copy, on the host. */
@@ -78,6 +78,9 @@ typedef struct ug_device {
     /* Optional. A failed capture does not stick. `replay` launches the last one. */
     bool (*capture)(ug_launch launch, ug_error *error);
     void (*replay)(void);
+
+    /* Optional. It loads the profiler's library, so ask only after the plugins, which may bring a newer one. */
+    bool (*can_trace)(void);
 
     /* False if the launch cannot be timed by this method. */
     bool (*time)(ug_launch launch, ug_method method, ug_timing *timing, ug_error *error);

@@ -49,12 +49,18 @@ static void point_into(const case_run *run, const ug_memory_file *file, bool inp
 static ug_job job_for(const case_run *run, const ug_entry *entry)
 {
     const ug_case *c = run->planned->c;
-    ug_job job = {entry->index, run->method, (uint64_t)run->settings->run->seed, ug_num_tensors(c->op),
-                  ug_num_params(c->op)};
+    ug_job job = {.kernel = entry->index,
+                  .method = run->method,
+                  .seed = (uint64_t)run->settings->run->seed,
+                  .dtype = c->dtype,
+                  .dense = c->strides == UG_DENSE,
+                  .num_tensors = ug_num_tensors(c->op),
+                  .num_params = ug_num_params(c->op)};
     for (int t = 0; t < job.num_tensors; t++) {
         job.tensors[t] = (ug_job_tensor){.shape = ug_case_tensor(c, t),
                                          .pitch = ug_case_pitch(c, t),
                                          .offset = run->offsets[t],
+                                         .role = c->op->tensors[t].role,
                                          .input = ug_is_input(&c->op->tensors[t]),
                                          .overwritten = entry->overwritten[t],
                                          .unrepeatable = entry->unrepeatable[t],
@@ -65,6 +71,8 @@ static ug_job job_for(const case_run *run, const ug_entry *entry)
         UG_SET_TEXT(job.params[i].name, c->op->params[i].name);
         UG_SET_TEXT(job.params[i].choice, ug_show_param(&c->op->params[i], c->params[i]).text);
         job.params[i].number = c->params[i];
+        job.params[i].kind = c->op->params[i].kind;
+        job.params[i].at_default = c->params[i] == c->op->params[i].fallback;
     }
     return job;
 }

@@ -23,7 +23,8 @@ static bool looks_like_path(const char *name)
 /* The names of the files in a folder of ours, each cut at the first of `ends`; without those in `hidden`. */
 static ug_names stems(char *(*path_of)(const char *), const char *pattern, const char *ends, const char *hidden)
 {
-    ug_names paths = ug_matching_paths(path_of, pattern), skip = ug_names_split(hidden), names = {0};
+    char *folder = path_of("");
+    ug_names paths = ug_matching_paths(folder, pattern), skip = ug_names_split(hidden), names = {0};
     for (int64_t i = 0; i < paths.count; i++) {
         char *name = strrchr(paths.items[i], '/') + 1;
         name[strcspn(name, ends)] = '\0';
@@ -32,18 +33,21 @@ static ug_names stems(char *(*path_of)(const char *), const char *pattern, const
     }
     ug_names_free(&paths);
     ug_names_free(&skip);
+    free(folder);
     return names;
 }
 
+/* A link keeps its own name if it leads to a file of another kind, since the name says how to load it. */
 static void add_path(ug_names *paths, const char *path)
 {
     char *real = realpath(path, NULL);
-    if (ug_names_find(paths, real ? real : path) < 0)
-        ug_names_add(paths, real ? real : path);
+    const char *name = real && ug_is_python(real) == ug_is_python(path) ? real : path;
+    if (ug_names_find(paths, name) < 0)
+        ug_names_add(paths, name);
     free(real);
 }
 
-/* A shipped plugin is NAME.so, or NAME_BACKEND.so for each backend. */
+/* A shipped plugin is NAME.so, NAME_BACKEND.so for each backend, or the Python files of the folder NAME. */
 static bool add_plugin(ug_names *paths, const char *name, ug_error *error)
 {
     if (is_file(name)) {
@@ -52,23 +56,28 @@ static bool add_plugin(ug_names *paths, const char *name, ug_error *error)
     }
     if (looks_like_path(name))
         return ug_fail(error, "cannot load the plugin %s: there is no such file", name);
-    ug_names shipped = stems(ug_library_path, "*.so", "_.", "device");
+    ug_names shipped = stems(ug_library_path, "*", "_.", "deps device python worker");
     const bool known = ug_names_find(&shipped, name) >= 0 || ug_fail_unknown(error, "plugin", name, &shipped);
-    char *pattern = ug_format("%s[_.]*so", name);
-    ug_names files = ug_matching_paths(ug_library_path, pattern);
+    char *folder = ug_library_path(name), *pattern = ug_format("%s[_.]*so", name), *library = ug_library_path("");
+    ug_names files = ug_matching_paths(library, pattern);
+    if (files.count == 0)
+        files = ug_matching_paths(folder, "[!_]*.py");
     for (int64_t i = 0; known && i < files.count; i++)
         add_path(paths, files.items[i]);
     ug_names_free(&files);
     ug_names_free(&shipped);
+    free(folder);
     free(pattern);
+    free(library);
     return known;
 }
 
 static bool start_worker(ug_catalog *catalog, const ug_catalog_options *options, const char *backend, ug_error *error)
 {
+    const char *python = options->python ? options->python : getenv("ULPGATE_PYTHON");
     ug_client_close(&catalog->client);
-    catalog->client =
-        (ug_client){backend, options->warp_size, &catalog->paths, options->timeout_seconds, options->stop};
+    catalog->client = (ug_client){backend,       options->warp_size,         &catalog->paths, options->timeout_seconds,
+                                  options->stop, python ? python : "python3"};
     return ug_client_start(&catalog->client, error);
 }
 

@@ -12,6 +12,7 @@ typedef struct ug_catalog_options {
     const ug_names *plugins; /* files or shipped names, besides the built-in ones */
     double timeout_seconds;
     const volatile sig_atomic_t *stop;
+    const char *python; /* NULL: $ULPGATE_PYTHON, or else python3 */
 } ug_catalog_options;
 
 /* A kernel whose declarations have been checked against its op. */

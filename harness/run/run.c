@@ -186,6 +186,8 @@ static char *replay_command(const runner *r, const char *id, bool whole_case)
         add_option(&command, "--oracle", judging->engine == UG_MPFR ? "mpfr" : "fast");
     for (int64_t i = 0; i < judging->catalog.plugins->count; i++)
         add_option(&command, "--plugin", judging->catalog.plugins->items[i]);
+    if (judging->catalog.python)
+        add_option(&command, "--python", judging->catalog.python);
     free(glob);
     return command;
 }

@@ -110,7 +110,8 @@ bool ug_bench_open(ug_bench *bench, const ug_device *device, const ug_kernel *ke
                             .choice = find_choice,
                             .allocate = allocate,
                             .release = release,
-                            .stop = stop};
+                            .stop = stop,
+                            .own_peak_bytes = -1};
     for (int t = 0; t < job->num_tensors; t++) {
         const ug_job_tensor *tensor = &job->tensors[t];
         ug_slot *slot = &bench->slots[t];
@@ -161,24 +162,6 @@ void ug_bench_save_outputs(const ug_bench *bench, char *file)
     }
 }
 
-void ug_bench_reset(ug_bench *bench, int poison)
-{
-    for (int t = 0; t < bench->job->num_tensors; t++) {
-        const ug_job_tensor *tensor = &bench->job->tensors[t];
-        ug_slot *slot = &bench->slots[t];
-        if (tensor->home != t)
-            continue;
-        if (tensor->overwritten)
-            bench->device->copy(slot->buffer.contents, slot->pristine.contents);
-        else if (!tensor->input)
-            bench->device->fill(slot->buffer.contents, poison);
-        ug_buffer_guard(bench->device, &slot->buffer, tensor->input ? poison : UG_GUARD_BYTE);
-    }
-    ug_scratch_reset(&bench->scratch, poison);
-    bench->poison = poison;
-    bench->call.schedule_seed = ug_random(bench->job->seed, bench->launches++);
-}
-
 static void shield(const ug_bench *bench, bool on)
 {
     for (int t = 0; t < bench->job->num_tensors; t++)
@@ -197,9 +180,33 @@ static void enter(ug_bench *bench, ug_status (*function)(ug_call *), bool in_lau
     shield(bench, false);
 }
 
+void ug_bench_reset(ug_bench *bench, int poison)
+{
+    for (int t = 0; t < bench->job->num_tensors; t++) {
+        const ug_job_tensor *tensor = &bench->job->tensors[t];
+        ug_slot *slot = &bench->slots[t];
+        if (tensor->home != t)
+            continue;
+        if (tensor->overwritten)
+            bench->device->copy(slot->buffer.contents, slot->pristine.contents);
+        else if (!tensor->input)
+            bench->device->fill(slot->buffer.contents, poison);
+        ug_buffer_guard(bench->device, &slot->buffer, tensor->input ? poison : UG_GUARD_BYTE);
+    }
+    ug_scratch_reset(&bench->scratch, poison);
+    bench->poison = poison;
+    bench->call.schedule_seed = ug_random(bench->job->seed, bench->launches++);
+    enter(bench, bench->kernel->before, true);
+}
+
 void ug_bench_prepare(ug_bench *bench)
 {
     enter(bench, bench->kernel->prepare, false);
+}
+
+void ug_bench_collect(ug_bench *bench)
+{
+    enter(bench, bench->kernel->after, true);
 }
 
 static void first_pass(void *context)
@@ -222,6 +229,8 @@ ug_launch ug_bench_launch(ug_bench *bench)
 int64_t ug_bench_peak_bytes(const ug_bench *bench)
 {
     int64_t bytes = bench->scratch.peak_bytes;
+    if (bench->kernel->flags & UG_OWN_MEMORY)
+        return bench->call.own_peak_bytes < 0 ? -1 : bytes + bench->call.own_peak_bytes;
     for (int t = 0; t < bench->job->num_tensors; t++)
         if (!bench->job->tensors[t].input && bench->job->tensors[t].home == t)
             bytes += ug_tensor_bytes(&bench->job->tensors[t].shape);

@@ -47,6 +47,7 @@ void ug_bench_save_outputs(const ug_bench *bench, char *file);
 /* Before each launch: restores what the kernel overwrites, and poisons outputs, scratch and guards. */
 void ug_bench_reset(ug_bench *bench, int poison);
 ug_launch ug_bench_launch(ug_bench *bench);
+void ug_bench_collect(ug_bench *bench); /* after a launch, and before its outputs are read */
 
 /* Of the last launch: scratch, and the outputs that have buffers of their own. */
 int64_t ug_bench_peak_bytes(const ug_bench *bench);

@@ -1,6 +1,7 @@
 #include "worker/client.h"
 
 #include "core/paths.h"
+#include "worker/plugin.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,10 +29,28 @@ static int spawn(pid_t *process, char *const *arguments, int socket)
     posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-    const int failure = posix_spawn(process, arguments[0], &files, &attributes, arguments, environ);
+    const int failure = posix_spawnp(process, arguments[0], &files, &attributes, arguments, environ);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&files);
     return failure;
+}
+
+/* With a Python plugin, the worker is the interpreter, on this installation's own copy of the package. */
+static ug_names worker_program(const ug_client *client)
+{
+    static const char start[] =
+        "import sys; sys.path.insert(0, sys.argv.pop(1)); import ulpgate._worker as w; w.main()";
+    ug_names line = {0};
+    bool python = false;
+    for (int64_t i = 0; i < client->plugin_paths->count; i++)
+        python |= ug_is_python(client->plugin_paths->items[i]);
+    if (python) {
+        ug_names_add(&line, client->python);
+        ug_names_add(&line, "-c");
+        ug_names_add(&line, start);
+    }
+    *UG_PUSH(line.items, line.count) = ug_library_path(python ? "python" : "worker");
+    return line;
 }
 
 static bool launch_worker(ug_client *client, ug_error *error)
@@ -39,8 +58,7 @@ static bool launch_worker(ug_client *client, ug_error *error)
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return ug_fail(error, "cannot make a socket for the worker: %s", strerror(errno));
-    ug_names line = {0};
-    *UG_PUSH(line.items, line.count) = ug_library_path("worker");
+    ug_names line = worker_program(client);
     ug_names_add(&line, client->backend);
     ug_names_add(&line, ug_show_number(client->warp_size).text);
     for (int64_t i = 0; i < client->plugin_paths->count; i++)
@@ -59,6 +77,12 @@ static bool launch_worker(ug_client *client, ug_error *error)
     return !failure;
 }
 
+static bool has_ended(const ug_client *client)
+{
+    siginfo_t ended = {0};
+    return waitid(P_PID, (id_t)client->process, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 || ended.si_pid != 0;
+}
+
 /* Gives the worker a moment to leave by itself, so that its exit status is its own. */
 static int stop_worker(ug_client *client, int grace_ms)
 {
@@ -66,12 +90,8 @@ static int stop_worker(ug_client *client, int grace_ms)
     if (!client->process)
         return status;
     close(client->socket);
-    for (int waited = 0; waited < grace_ms; waited++) {
-        siginfo_t ended = {0};
-        if (waitid(P_PID, (id_t)client->process, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 || ended.si_pid)
-            break;
+    for (int waited = 0; waited < grace_ms && !has_ended(client); waited++)
         usleep(1000);
-    }
     kill(-client->process, SIGKILL);
     while (waitpid(client->process, &status, 0) < 0 && errno == EINTR)
         continue;
@@ -103,6 +123,8 @@ static ug_ending hear(ug_client *client, double seconds, ug_reply *reply, ug_err
                 return UG_RAN;
             memcpy(step, reply->step, sizeof step - 1);
             deadline = ug_seconds() + seconds;
+        } else if (has_ended(client)) { /* a child of its own may be holding the socket open */
+            return lose_worker(client, step, error);
         } else if (ug_seconds() > deadline) {
             stop_worker(client, 0);
             ug_fail(error, "%s took more than %g s", step, seconds);

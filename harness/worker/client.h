@@ -14,6 +14,7 @@ typedef struct ug_client {
     const ug_names *plugin_paths;
     double timeout_seconds;            /* for any one step, such as a launch */
     const volatile sig_atomic_t *stop; /* optional: set when the user interrupts */
+    const char *python;                /* the interpreter, if a plugin is Python */
 
     /* What the worker said when it started. */
     ug_device_info device;

@@ -43,6 +43,8 @@ static bool settle(work *w, bool may_decline)
     if (bench->scratch.refused_bytes > 0)
         return end(w, UG_NOT_RUN, "the device has no room for the kernel's scratch of ",
                    ug_show_bytes((double)bench->scratch.refused_bytes).text);
+    if (bench->status == UG_NO_ROOM)
+        return end(w, UG_NOT_RUN, "it ran out of memory: ", bench->why.message);
     if (bench->status == UG_DECLINED && may_decline)
         return end(w, UG_NOT_RUN, "declined: ", bench->why.message);
     return end(w, UG_GAVE_UP, "the kernel failed: ", bench->why.message);
@@ -93,6 +95,7 @@ static bool launch(work *w, const char *step, int poison, bool replay, prints *o
         if (passes.second)
             passes.second(passes.context);
     }
+    ug_bench_collect(&w->bench);
     if (!settle(w, false))
         return false;
     *outputs = inspect(w);
@@ -153,8 +156,9 @@ static bool check(work *w, prints *judged)
     ug_say_step("the saving of the outputs");
     ug_bench_save_outputs(&w->bench, w->files[UG_OUTPUT_FILE].data);
     w->outcome->same_as_decoy = memcmp(&decoy, judged, sizeof decoy) == 0;
-    snprintf(w->outcome->checks, sizeof w->outcome->checks, "poison guards inputs second_launch%s%s",
-             replay ? " graph" : "", is_sound(w) ? " repeat" : "");
+    snprintf(w->outcome->checks, sizeof w->outcome->checks, "%s inputs second_launch%s%s",
+             w->bench.kernel->flags & UG_OWN_MEMORY ? "input_guards" : "poison guards", replay ? " graph" : "",
+             is_sound(w) ? " repeat" : "");
 
     if (!is_sound(w) || !launch(w, "the third launch", UG_POISON, false, &again))
         return false;
@@ -186,6 +190,8 @@ static void time_it(work *w, const prints *judged)
         ug_time(bench->device, ug_bench_launch(bench), reset, bench->job->method, &w->outcome->timings, &error);
     if (!timed)
         w->outcome->timings.count = 0;
+    else
+        ug_bench_collect(bench);
     if (!settle(w, false))
         return;
     if (!timed) {

@@ -2,5 +2,5 @@
 
 int main(int argc, char **argv)
 {
-    return ug_serve(argc - 1, argv + 1);
+    return ug_serve(argc - 1, argv + 1, NULL);
 }

@@ -6,7 +6,7 @@
 
 /* The structs of the first version of this ABI. */
 #define LEAST_PLUGIN (offsetof(ug_plugin, ops) + sizeof(void *))
-#define LEAST_KERNEL (offsetof(ug_kernel, finish) + sizeof(void *))
+#define LEAST_KERNEL (offsetof(ug_kernel, after) + sizeof(void *))
 
 const ug_plugin *ug_plugin_open(const char *path, ug_error *error)
 {

@@ -6,6 +6,11 @@
 
 #include <ulpgate/kernel.h>
 
+static inline bool ug_is_python(const char *path)
+{
+    return ug_glob("*.py", path);
+}
+
 const ug_plugin *ug_plugin_open(const char *path, ug_error *error);
 ug_plugin_info ug_plugin_describe(const ug_plugin *plugin);
 

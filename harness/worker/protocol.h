@@ -40,6 +40,7 @@ typedef struct ug_job_tensor {
     ug_tensor shape; /* with no data */
     int64_t pitch;   /* in elements */
     int64_t offset;  /* in its memory file, where it is dense */
+    ug_role role;
     bool input;
     bool overwritten;  /* an input that the kernel may destroy */
     bool unrepeatable; /* an output */
@@ -50,11 +51,15 @@ typedef struct ug_job {
     int kernel; /* in the order in which the worker listed them */
     ug_method method;
     uint64_t seed;
+    ug_dtype dtype;
+    bool dense;
     int num_tensors, num_params;
     ug_job_tensor tensors[UG_MAX_TENSORS];
     struct ug_job_param {
         char name[UG_NAME_SIZE], choice[UG_NAME_SIZE];
         double number;
+        ug_param_kind kind;
+        bool at_default;
     } params[UG_MAX_PARAMS];
 } ug_job;
 
@@ -80,7 +85,7 @@ typedef enum ug_ending {
 
 typedef struct ug_outcome {
     ug_ending ending;
-    char faults[4096];         /* why it did not run, or what the checks found: a line each */
+    char faults[8192];         /* why it did not run, or what the checks found: a line each */
     char warnings[1024];       /* a line each */
     char checks[UG_LIST_SIZE]; /* those that were applied */
     bool trespassed;           /* it wrote in a guard */

@@ -11,6 +11,7 @@
 
 typedef struct server {
     const ug_device *device;
+    ug_plugin_opener *open_python;
     ug_kernel *kernels;
     int64_t num_kernels;
 } server;
@@ -18,7 +19,7 @@ typedef struct server {
 static bool load(server *s, int index, const char *path, ug_error *error)
 {
     ug_say_step("the loading of %s", path);
-    const ug_plugin *plugin = ug_plugin_open(path, error);
+    const ug_plugin *plugin = ug_is_python(path) ? s->open_python(path, s->device, error) : ug_plugin_open(path, error);
     if (!plugin)
         return false;
     const ug_plugin_info about = ug_plugin_describe(plugin);
@@ -42,7 +43,9 @@ static bool start(server *s, int count, char **arguments, ug_error *error)
     for (int i = 2; i < count; i++)
         if (!load(s, i - 2, arguments[i], error))
             return ug_fail(error, "cannot load the plugin %s: %s", arguments[i], error->message);
-    ug_say(UG_SAY_DEVICE, &s->device->info, sizeof s->device->info);
+    ug_device_info info = s->device->info;
+    info.can_trace = s->device->can_trace && s->device->can_trace();
+    ug_say(UG_SAY_DEVICE, &info, sizeof info);
     return true;
 }
 
@@ -72,7 +75,7 @@ static bool answer_ceilings(const server *s, ug_error *error)
     return true;
 }
 
-int ug_serve(int count, char **arguments)
+int ug_serve(int count, char **arguments, ug_plugin_opener *open_python)
 {
     static ug_request request;
     static server s;
@@ -80,6 +83,7 @@ int ug_serve(int count, char **arguments)
         fputs("This is ulpgate's worker, which only ulpgate starts.\n", stderr);
         return 2;
     }
+    s.open_python = open_python;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     ug_error error;
     int files[UG_NUM_FILES] = {-1, -1, -1};

@@ -68,7 +68,7 @@ bool ug_time(const ug_device *device, ug_launch launch, void (*reset)(void *cont
     if (method == UG_TRACE) {
         timings->busy_ns = UG_QUANTILE(timings, time_ns, 0.5);
         timings->launches = timings->samples[0].launches;
-    } else if (device->info.can_trace && reset) {
+    } else if (reset && device->can_trace && device->can_trace()) {
         add_busy_time(device, launch, reset, timings);
     }
     return true;

@@ -28,7 +28,7 @@ void do_nothing();
 bool time_span(ug_launch launch, ug_timing *timing, ug_error *error);
 
 /* trace.cu */
-bool open_tracer();
+bool can_trace();
 bool time_trace(ug_launch launch, ug_timing *timing, ug_error *error);
 
 /* blas.cu */

@@ -141,7 +141,6 @@ void describe(const cudaDeviceProp &properties, int driver, ug_device_info &info
     size_t free_bytes = 0, total_bytes = 0;
     CHECK(cudaDeviceGetAttribute(&clock_khz, cudaDevAttrClockRate, 0));
     CHECK(cudaMemGetInfo(&free_bytes, &total_bytes));
-    info.can_trace = open_tracer();
     snprintf(info.backend, sizeof info.backend, "cuda");
     snprintf(info.name, sizeof info.name, "%.127s", properties.name);
     snprintf(info.arch, sizeof info.arch, "sm_%d", 10 * properties.major + properties.minor);
@@ -212,6 +211,7 @@ const ug_device *ug_device_entry(ug_error *error)
               .wait = wait,
               .capture = capture,
               .replay = replay,
+              .can_trace = can_trace,
               .time = time_launch,
               .do_nothing = do_nothing,
               .gemm = gemm,

@@ -95,8 +95,6 @@ bool find(void *library, const char *name, Function &function)
     return function != nullptr;
 }
 
-} // namespace
-
 bool open_tracer()
 {
     void *library = open_toolkit_library("cupti");
@@ -106,9 +104,17 @@ bool open_tracer()
            find(library, "cuptiActivityGetNextRecord", cupti.next_record);
 }
 
+} // namespace
+
+bool can_trace()
+{
+    static const bool opened = open_tracer();
+    return opened;
+}
+
 bool time_trace(ug_launch launch, ug_timing *timing, ug_error *error)
 {
-    if (!cupti.next_record)
+    if (!can_trace())
         return ug_fail(error, "CUPTI was not found");
     evict_cache();
     if (!wait(error))

@@ -19,7 +19,8 @@ extern "C" {
 typedef enum ug_status {
     UG_OK,
     UG_DECLINED, /* from prepare: the kernel does not serve this case, and the result is `skipped` */
-    UG_FAILED    /* the result is `fail` */
+    UG_FAILED,   /* the result is `fail` */
+    UG_NO_ROOM   /* an allocator of its own ran out of memory: the result is `skipped` */
 } ug_status;
 
 /* One kernel on one case. The same call, with the same buffers, is handed to prepare and to every launch. */
@@ -49,12 +50,16 @@ struct ug_call {
 
     /* Records why, and returns the status: `return call->stop(call, UG_DECLINED, "needs even rows");` */
     ug_status (*stop)(ug_call *call, ug_status status, const char *why);
+
+    /* Under UG_OWN_MEMORY, `after` sets this to the launch's peak above the inputs, outputs included; -1 is unknown. */
+    int64_t own_peak_bytes;
 };
 
 enum {
-    UG_EMULATED = 1, /* GPU code on host fibers: its times say nothing of a GPU */
-    UG_SYNCHRONISES =
-        2 /* waits for the device during a launch, so it cannot be captured or timed on a blocked stream */
+    UG_EMULATED = 1,     /* GPU code on host fibers: its times say nothing of a GPU */
+    UG_SYNCHRONISES = 2, /* waits for the device in a launch, so it cannot be captured, or timed on a blocked stream */
+    UG_OWN_MEMORY =
+        4 /* takes outputs and scratch from an allocator of its own, and hands the outputs over in `after` */
 };
 
 /* Lists are names with spaces between them. NULL is an empty list. */
@@ -81,6 +86,11 @@ typedef struct ug_kernel {
 
     /* Optional: frees `state`. Called whenever prepare returned UG_OK. */
     void (*finish)(ug_call *call);
+
+    /* Optional and untimed, for an adapter's own work. `before` precedes every launch, and `after` follows each whose
+     * outputs will be looked at. */
+    ug_status (*before)(ug_call *call);
+    ug_status (*after)(ug_call *call);
 } ug_kernel;
 
 struct ug_op;

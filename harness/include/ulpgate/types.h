@@ -15,7 +15,7 @@ extern "C" {
 
 /* A function that can fail returns false or NULL and leaves the cause here, in words for the user. */
 typedef struct ug_error {
-    char message[1024];
+    char message[4096];
 } ug_error;
 
 /* Sets the message and returns false. The arguments may include the old message, to add context to it. */

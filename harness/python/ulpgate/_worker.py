@@ -1,0 +1,152 @@
+"""The Python worker: the C worker's own loop, with callbacks that load Python plugins and run their kernels."""
+
+import ctypes
+import faulthandler
+import importlib.metadata
+import importlib.util
+import json
+import os
+import platform
+import subprocess
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from . import _kernel
+from ._kernel import Case, Kernel
+from ._native import library
+
+if TYPE_CHECKING:
+    from ._launch import Launcher
+
+OK, DECLINED, FAILED, NO_ROOM = range(4)  # ug_status
+PACKAGE = Path(__file__).parent
+
+kernels: dict[tuple[str, str, str], Kernel] = {}  # by op, name and backend
+launcher: "Launcher | None" = None
+
+
+class Declined(Exception):
+    """The kernel does not serve this case."""
+
+
+def commit_of(folder: Path) -> str:
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
+    try:
+        return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False).stdout.strip()
+    except OSError:
+        return ""
+
+
+def versions_of(packages: list[str]) -> str:
+    versions = [f"Python {platform.python_version()}"]
+    for package in dict.fromkeys(["torch", "triton", *packages]):
+        try:
+            versions.append(f"{package} {importlib.metadata.version(package)}")
+        except importlib.metadata.PackageNotFoundError:
+            continue
+    return ", ".join(versions)
+
+
+def import_file(path: Path) -> None:
+    """As a module of its own name if that is free, so that its siblings can import it, and it them."""
+    sys.path.insert(0, str(path.parent))
+    name = path.stem if path.stem not in sys.modules else f"ulpgate_plugin_{len(sys.modules)}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules[name])
+
+
+def load(path: Path, backend: str) -> None:
+    if any(getattr(module, "__file__", None) == str(path) for module in list(sys.modules.values())):
+        found = []  # an earlier plugin imported it, and declared its kernels
+    else:
+        found = _kernel.declared = []
+        import_file(path)
+        _kernel.declared = None
+        if not found:
+            raise ValueError("it declares no kernel with @ulpgate.kernel")
+    for kernel in found:
+        kernels[kernel.op, kernel.name, kernel.backend or backend] = kernel
+        lists = " ".join(kernel.overwrites), " ".join(kernel.unrepeatable)
+        texts = kernel.op, kernel.name, kernel.contract or "", kernel.backend or backend, *lists
+        library().ug_python_declare_kernel(*(text.encode() for text in texts), ctypes.c_bool(kernel.fused))
+    versions = versions_of([package for kernel in found for package in kernel.packages])
+    library().ug_python_declare_plugin(os.fsencode(path.stem), commit_of(path.parent).encode(), versions.encode())
+
+
+def start(job: dict[str, Any]) -> "Launcher":
+    kernel = kernels[job["op"], job["kernel"], job["backend"]]
+    case = Case(job["op"], job["dtype"], job["backend"], job["arch"], job["dense"], job["timed"], job["params"])
+    try:
+        from ._launch import Launcher
+
+        result = Launcher(kernel, case, job["roles"])
+        if reason := result.why_not(job["changed"]):
+            raise Declined(reason)
+        result.prepare(job["stream"])
+    except ModuleNotFoundError as error:
+        raise Declined(f"{error} in {sys.executable}") from error
+    return result
+
+
+def take_step(step: str) -> None:
+    global launcher
+    if step == "prepare":
+        launcher = start(json.loads(library().ug_python_case()))
+        return
+    getattr(launcher, step)()
+    if step == "finish":
+        launcher = None
+
+
+def explain(error: BaseException, room: int) -> bytes:
+    """The traceback without our own frames. If it is too long, the middle goes."""
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [f for f in report.stack if Path(f.filename).parent != PACKAGE and "<frozen" not in f.filename]
+    text = "".join(report.format()).strip().encode(errors="replace")
+    return text if len(text) < room else text[: room // 3] + b"\n...\n" + text[-room // 2 :]
+
+
+def answer(work: Callable[[], None], why: int, room: int) -> int:
+    """No exception may cross into C."""
+    try:
+        work()
+        return OK
+    except Declined as error:
+        status, text = DECLINED, str(error).encode(errors="replace")
+    except BaseException as error:
+        if type(error).__name__ in ("OutOfMemoryError", "MemoryError"):
+            status, text = NO_ROOM, str(error).partition(" Including")[0].encode(errors="replace")
+        else:
+            status, text = FAILED, explain(error, room - 256)
+    text = text[: room - 1] + b"\0"
+    ctypes.memmove(why, text, len(text))
+    return status
+
+
+def on_load(path: bytes, backend: bytes, why: int, room: int) -> int:
+    return answer(lambda: load(Path(os.fsdecode(path)), backend.decode()), why, room)
+
+
+def on_step(step: bytes, why: int, room: int) -> int:
+    return answer(lambda: take_step(step.decode()), why, room)
+
+
+def main() -> NoReturn:
+    faulthandler.enable()
+    text, why = ctypes.c_char_p, (ctypes.c_void_p, ctypes.c_size_t)
+    library().ug_python_case.restype = text
+    arguments = [os.fsencode(argument) for argument in sys.argv[1:]]
+    del sys.argv[1:]
+    status = library().ug_python_serve(
+        len(arguments),
+        (text * len(arguments))(*arguments),
+        ctypes.CFUNCTYPE(ctypes.c_int, text, text, *why)(on_load),
+        ctypes.CFUNCTYPE(ctypes.c_int, text, *why)(on_step),
+    )
+    sys.stdout.flush()
+    os._exit(status)  # tearing PyTorch down takes seconds, and there is nothing to save
