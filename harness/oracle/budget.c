@@ -110,18 +110,17 @@ static void set_drift_alone(const ug_strip *out, int64_t i, double drift)
 }
 
 /* The drift of an element that is not finite or may overflow: 0 if every honest kernel gives this very value. */
-static double special_drift(ug_function f, const ug_strip *a, const ug_strip *b, int64_t i)
+static double special_drift(ug_function f, double value, const ug_strip *a, const ug_strip *b, int64_t i)
 {
     const bool a_void = isinf(a->drift[i]), b_void = isinf(b->drift[i]);
     if ((isnan(a->value[i]) && !a_void) || (isnan(b->value[i]) && !b_void))
         return 0;
-    if (a_void || b_void || !(isinf(a->value[i]) || isinf(b->value[i])))
+    /* A NaN made here, as by 0 times infinity, is this formula's: another way to the result may find its limit. */
+    if (a_void || b_void || isnan(value) || !(isinf(a->value[i]) || isinf(b->value[i])))
         return INFINITY;
     /* An infinity times a number whose sign is in doubt may be either infinity, or NaN. */
     const ug_strip *other = isinf(a->value[i]) ? b : a;
-    const bool exactly_zero = other->value[i] == 0 && other->drift[i] + other->noise[i] == 0;
-    const bool in_doubt = fabs(other->value[i]) < width(other, i) && !exactly_zero;
-    return (f == UG_MUL || f == UG_DIV) && in_doubt ? INFINITY : 0;
+    return (f == UG_MUL || f == UG_DIV) && fabs(other->value[i]) < width(other, i) && isinf(value) ? INFINITY : 0;
 }
 
 UG_VECTORISED static void combine(ug_strip out, ug_strip a, ug_strip b, const slopes *s, double own, double *doubt,
@@ -151,7 +150,7 @@ void ug_budget_function(ug_function f, const ug_strip *out, const ug_strip *a, c
         return;
     for (int64_t i = 0; i < n; i++)
         if (doubt[i] != 0)
-            set_drift_alone(out, i, special_drift(f, a, b, i));
+            set_drift_alone(out, i, special_drift(f, out->value[i], a, b, i));
 }
 
 /* Rounding is monotonic, so the ends of the interval go furthest; and a value that is exact costs nothing. */

@@ -77,6 +77,11 @@ static ug_val reciprocal(ug_ref *r, ug_val x)
     return ug_div(r, ug_constant(r, 1), x);
 }
 
+static ug_val silu(ug_ref *r, ug_val x)
+{
+    return ug_mul(r, x, ug_sigmoid(r, x));
+}
+
 /* The budget used by one stored value; NaN if the element is void. */
 static double used(ug_val (*f)(ug_ref *, ug_val), ug_dtype dtype, double x, double stored)
 {
@@ -130,6 +135,8 @@ TEST(an_overflow_or_a_pole_on_the_way_is_void)
 {
     assert_true(isnan(used(square, UG_F32, 0x1p64, INFINITY)));
     assert_true(isnan(used(reciprocal, UG_F32, 0x1p-127, 0x1p127)));
+    assert_true(isnan(used(silu, UG_F32, -INFINITY, 0)));
+    assert_near(used(silu, UG_F32, INFINITY, INFINITY), 0, 0);
     assert_true(isnan(used(through_f16, UG_F32, 70000, 70000)));
     assert_true(used(through_f16_or_overflow, UG_F32, 70000, INFINITY) < 1);
     assert_true(used(through_f16_or_overflow, UG_F32, 70000, 60000) > 1);
