@@ -68,7 +68,7 @@ static bool parse(cli_args *args, int argc, char **argv, bool *help, ug_error *e
     }
     for (; optind < argc; optind++)
         ug_names_add(&args->words, argv[optind]);
-    if (!*help && args->words.count > command->most_words)
+    if (!*help && args->words.items && args->words.count > command->most_words)
         return ug_fail(error, "'%s' is one argument too many for `ulpgate %s %s`",
                        args->words.items[command->most_words], command->name, command->words);
     return *help || args->words.count >= command->least_words ||

@@ -18,6 +18,7 @@ void *ug_alloc(size_t count, size_t size) __attribute__((returns_nonnull, malloc
 void *ug_grow(void *items, int64_t count, size_t size) __attribute__((returns_nonnull));
 
 /* Appends a zeroed element and gives its address: `*UG_PUSH(list->items, list->count) = item;` */
+// NOLINTNEXTLINE(bugprone-sizeof-expression): the elements may be pointers
 #define UG_PUSH(items, count) ((items) = ug_grow((items), (count), sizeof *(items)), &(items)[(count)++])
 
 /* New strings, for the caller to free. Copying NULL gives NULL. */

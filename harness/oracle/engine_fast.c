@@ -24,7 +24,7 @@ UG_VECTORISED static void apply(ug_function f, const ug_strip *out, const ug_str
     double *v = out->value;
     const double *x = a->value, *y = b->value;
     switch (f) {
-    case UG_ADD:
+    case UG_ADD: // NOLINT(bugprone-branch-clone): the check cannot see into these loops
         UG_EACH (i, n)
             v[i] = x[i] + y[i];
         break;

@@ -46,9 +46,9 @@ static ug_val new_node(ug_ref *r, ug_node plan, bool inexact, bool noisy)
 {
     const int64_t room = plan.compute ? UG_MIN(plan.cols, UG_STRIP) : plan.rows * plan.cols;
     ug_val node = ug_arena_take(&r->arena, sizeof *node);
+    plan.strip = ug_strip_new(&r->arena, room, r->engine->multiple_precision, inexact, noisy);
+    plan.overflows_above = INFINITY;
     *node = plan;
-    node->strip = ug_strip_new(&r->arena, room, r->engine->multiple_precision, inexact, noisy);
-    node->overflows_above = INFINITY;
     return node;
 }
 

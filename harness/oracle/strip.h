@@ -62,7 +62,7 @@ typedef struct ug_arena {
     size_t used;
 } ug_arena;
 
-void *ug_arena_take(ug_arena *arena, size_t bytes); /* not zeroed */
+void *ug_arena_take(ug_arena *arena, size_t bytes) __attribute__((returns_nonnull)); /* not zeroed */
 void ug_arena_empty(ug_arena *arena);
 void ug_arena_free(ug_arena *arena);
 
