@@ -1,30 +1,15 @@
-#include "op/saved.h"
+#include "run/judge_saved.h"
 #include "run/provenance.h"
 #include "run/run.h"
-#include "run/verdict.h"
 #include "store/store.h"
 
 static bool judge_saved(const ug_check_options *options, const ug_saved *saved, ug_records *records, ug_error *error)
 {
-    const ug_case *c = &saved->c;
-    ug_trial trial = {.c = c, .engine = options->judging.engine, .threads = options->judging.threads};
-    if (!ug_terms_parse(c->op, options->contract, &trial.terms, error))
-        return false;
-    if (ug_terms_unfit(trial.terms, c))
-        return ug_fail(error, "%s", ug_terms_unfit(trial.terms, c));
-
-    ug_tensor inputs[UG_MAX_TENSORS];
-    ug_candidate candidate = {0};
-    ug_case_tensors(c, inputs);
-    trial.inputs = inputs;
-    for (int t = 0; c->op->tensors[t].name; t++)
-        (ug_is_input(&c->op->tensors[t]) ? inputs : candidate.outputs)[t] = saved->tensors[t];
-
+    const ug_saved_judging judging = {options->contract, options->judging.engine, options->judging.threads};
     ug_result *result = UG_PUSH(records->results, records->num_results);
-    *result = ug_result_for(c, "saved", trial.terms, &records->runs[0]);
-    result->verdict = UG_PASS;
+    const bool ok = ug_judge_saved(saved, judging, &records->runs[0], result, error);
     result->replay = ug_copy(options->judging.command);
-    return ug_judge_results(&trial, &candidate, &result, 1, error);
+    return ok;
 }
 
 bool ug_check_file(const ug_check_options *options, ug_records *records, ug_error *error)
