@@ -6,6 +6,15 @@ install(DIRECTORY harness/include/ulpgate DESTINATION include)
 install(DIRECTORY ${DLPACK_INCLUDE_DIR}/dlpack DESTINATION include) # kernel.h includes it
 install(DIRECTORY suites DESTINATION share/ulpgate)
 
+# What a plugin's build finds: find_package(ulpgate), or `pkg-config ulpgate`.
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(${PROJECT_BINARY_DIR}/generated/ulpgate-config-version.cmake
+  COMPATIBILITY SameMajorVersion)
+configure_file(cmake/ulpgate.pc.in generated/ulpgate.pc @ONLY)
+install(FILES cmake/ulpgate-config.cmake ${PROJECT_BINARY_DIR}/generated/ulpgate-config-version.cmake
+  DESTINATION lib/cmake/ulpgate)
+install(FILES ${PROJECT_BINARY_DIR}/generated/ulpgate.pc DESTINATION lib/pkgconfig)
+
 # Sets `result` to the targets of `folder` and its subfolders.
 function(collect_targets result folder)
   get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
