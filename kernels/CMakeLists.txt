@@ -1,9 +1,6 @@
 # Every FAMILY/*.cu is a source of kernels, which register themselves. Those of faulty/ go into the plugins faulty_*, and
 # the rest into kernels_*. NAME_sm90.cu is built for that GPU alone; any other is built for CUDA and for the host.
 
-find_path(BOOST_CONTEXT_INCLUDE_DIR boost/context/detail/fcontext.hpp REQUIRED)
-find_library(BOOST_CONTEXT_LIBRARY NAMES libboost_context.a boost_context REQUIRED)
-
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
