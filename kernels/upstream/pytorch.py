@@ -1,0 +1,97 @@
+"""PyTorch: each op's formula on tensors of T, ATen's own op, the formula in f32, and that formula compiled."""
+
+from collections.abc import Callable
+from typing import Any
+
+from _aten import cpu_softmax_fits
+from _lazy import load, loader
+from ulpgate import Case, kernel
+
+Declaration = Callable[[Callable[..., Any]], None]
+Supports = Callable[[Case], bool | str] | None
+
+
+def upcast_and_compiled(op: str, contract: str, *, compiles: Supports = None, **options: Any) -> Declaration:
+    """Declares `torch_upcast` and `torch_compile`, whose state is the op's f32 formula."""
+    formula = loader("_formulas", f"upcast_{op}")
+
+    def compiled(case: Case) -> Any:
+        return load("_compiling", "compiled")(formula(case), case, **options)
+
+    def declare(function: Callable[..., Any]) -> None:
+        kernel(op, name="torch_upcast", contract=contract, prepare=formula)(function)
+        kernel(op, name="torch_compile", contract=contract, supports=compiles, prepare=compiled)(function)
+
+    return declare
+
+
+def native(op: str, contract: str, *, on_cpu: Supports = None) -> Declaration:
+    """ATen's CPU and CUDA kernels are different code with different defects, so they have different names."""
+    formula = loader("_formulas", f"native_{op}")
+
+    def declare(function: Callable[..., Any]) -> None:
+        kernel(op, name="torch_native", contract=contract, backend="cuda", prepare=formula)(function)
+        kernel(op, name="torch_native_cpu", contract=contract, backend="host", supports=on_cpu, prepare=formula)(
+            function
+        )
+
+    return declare
+
+
+@kernel("rms_norm", name="torch_eager", contract="llama", prepare=loader("_formulas", "llama_rms_norm"))
+def eager_rms_norm(state: Any, x: Any, weight: Any, eps: float) -> Any:
+    return state(x, weight, eps)
+
+
+@native("rms_norm", "f32")
+def native_rms_norm(state: Any, x: Any, weight: Any, eps: float) -> Any:
+    return state(x, weight, eps)
+
+
+@upcast_and_compiled("rms_norm", "f32")
+def rms_norm(state: Any, x: Any, weight: Any, eps: float, offset: float) -> Any:
+    return state(x, weight, eps, offset)
+
+
+@kernel("swiglu", name="torch_eager", contract="eager", prepare=loader("_formulas", "eager_swiglu"))
+def eager_swiglu(state: Any, gate: Any, up: Any) -> Any:
+    return state(gate, up)
+
+
+@upcast_and_compiled("swiglu", "f32")
+def swiglu(state: Any, gate: Any, up: Any, limit: float, alpha: float, up_offset: float) -> Any:
+    return state(gate, up, limit, alpha, up_offset)
+
+
+@native("cross_entropy", "eager", on_cpu=cpu_softmax_fits)
+def native_cross_entropy(
+    state: Any, logits: Any, target: Any, reduction: str, ignore_index: int, label_smoothing: float, logit_scale: float
+) -> Any:
+    return state(logits, target, reduction, ignore_index, label_smoothing, logit_scale)
+
+
+@upcast_and_compiled("cross_entropy", "default")
+def cross_entropy(
+    state: Any,
+    logits: Any,
+    target: Any,
+    reduction: str,
+    ignore_index: int,
+    label_smoothing: float,
+    softcap: float,
+    z_loss: float,
+    logit_scale: float,
+) -> Any:
+    return state(logits, target, reduction, ignore_index, label_smoothing, softcap, z_loss, logit_scale)
+
+
+def keeps_casts(case: Case) -> bool | str:
+    if case.backend != "host" or case.dtype == "f32":
+        return True
+    return "Inductor's C++ backend drops the rounding of base + correction, even with emulate_precision_casts"
+
+
+# By default Inductor keeps a fused base + correction in f32, but the op requires that sum to be rounded to T.
+@upcast_and_compiled("domino_ce", "eager", compiles=keeps_casts, emulate_precision_casts=True)
+def domino_ce(state: Any, base: Any, correction: Any, target: Any, weight: Any, block: int, suffix_start: int) -> Any:
+    return state(base, correction, target, weight, block, suffix_start)
