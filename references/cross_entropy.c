@@ -14,7 +14,7 @@
 enum { ROWS, VOCAB, REDUCTION, IGNORE_INDEX, LABEL_SMOOTHING, SOFTCAP, Z_LOSS, LOGIT_SCALE };
 enum { MEAN, SUM, NONE };
 enum { LOGITS, TARGET, D_LOSS, LOSS, D_LOGITS };
-enum { AT_SCALE, AT_D_LOSS, AT_LOSS, AT_ROW_LOSS, AT_UNIT_GRADIENT, AT_LOG_P, AT_PARTS };
+enum { AT_SCALE, AT_D_LOSS, AT_LOSS, AT_ROW_LOSS, AT_UNIT_GRADIENT, AT_COMPLEMENT, AT_LOG_P, AT_PARTS };
 enum { LOSSES, SMOOTHING_TERMS }; /* totals */
 
 static const char *const reductions[] = {[MEAN] = "mean", [SUM] = "sum", [NONE] = "none", NULL};
@@ -53,6 +53,8 @@ static const ug_point points[] = {
     [AT_LOSS] = {"loss", "the loss; in f16 it may overflow"},
     [AT_ROW_LOSS] = {"row_loss", "each row's loss, already over the count for a mean"},
     [AT_UNIT_GRADIENT] = {"unit_gradient", "the gradient for d_loss = 1, before another d_loss multiplies it"},
+    [AT_COMPLEMENT] = {"complement",
+                       "1 - p at the target, as a second softmax sum, without the target, over the first"},
     [AT_LOG_P] = {"log_p", "z - lse, from which both the loss and the softmax are then taken"},
     [AT_PARTS] = {"parts", "the count, and each product, quotient and sum that joins the target and smoothing terms"},
     {0},
@@ -67,7 +69,12 @@ static const ug_contract contracts[] = {
     {"default", "f32 throughout; the loss stays f32, and the gradient is rounded once on store"},
     {"liger",
      "losses kept in T, and the gradient stored in the forward and scaled in the backward",
-     {[AT_SCALE] = UG_T, [AT_D_LOSS] = UG_T, [AT_LOSS] = UG_T, [AT_ROW_LOSS] = UG_T, [AT_UNIT_GRADIENT] = UG_T}},
+     {[AT_SCALE] = UG_T,
+      [AT_D_LOSS] = UG_T,
+      [AT_LOSS] = UG_T,
+      [AT_ROW_LOSS] = UG_T,
+      [AT_UNIT_GRADIENT] = UG_T,
+      [AT_COMPLEMENT] = UG_F32}},
     {"eager",
      "log_softmax then nll_loss on tensors of T, as PyTorch does without autocast",
      {[AT_SCALE] = UG_T, [AT_D_LOSS] = UG_T, [AT_LOSS] = UG_T, [AT_LOG_P] = UG_T, [AT_PARTS] = UG_T},
@@ -135,6 +142,8 @@ static ug_val fused_row(ug_ref *r, const row *w)
     else
         ug_accumulate(r, LOSSES, loss);
 
+    if (ug_allows(r, AT_COMPLEMENT))
+        wanted = ug_add(r, wanted, complement_error(r, &w->s, w->hot, ug_int(c, VOCAB)));
     ug_val gradient = ug_sub(r, p, wanted);
     if (w->cap_slope)
         gradient = ug_mul(r, gradient, w->cap_slope);

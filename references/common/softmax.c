@@ -6,6 +6,9 @@
 /* A kernel may multiply by log2(e) before it subtracts the maximum, so these roundings are at the size of z. */
 enum { BASE_CHANGE_ROUNDINGS = 3 };
 
+/* A division, then the additions of the z_loss term and of the two smoothing terms. */
+enum { QUOTIENT_ROUNDINGS = 5 + 3 };
+
 /* With online rescaling, at 8 roundings a step. The usual 4 sqrt(n) would be looser still for a long row. */
 static double sum_depth(int64_t vocab)
 {
@@ -27,6 +30,14 @@ softmax softmax_of(ug_ref *r, ug_val z, int64_t vocab, int64_t target, int log_p
     ug_val at_target = ug_reworked(r, ug_column(r, z, target), BASE_CHANGE_ROUNDINGS);
     s.target_loss = ug_may_round(r, log_p_point, ug_sub(r, s.lse, at_target));
     return s;
+}
+
+/* The terms' own errors are the same in both sums, and p's budget has them already. */
+ug_val complement_error(ug_ref *r, const softmax *s, ug_val hot, int64_t vocab)
+{
+    const int roundings = 2 * (int)sum_depth(vocab) + QUOTIENT_ROUNDINGS;
+    ug_val relative = ug_sub(r, ug_reworked(r, hot, roundings), hot);
+    return ug_mul(r, relative, ug_constant(r, -expm1(-ug_peek(r, s->target_loss))));
 }
 
 static void put(logit_row row, int64_t col, double value)

@@ -131,7 +131,20 @@ static float log_sum_exp(const float *z, int64_t n, const habits *h)
     return top + logf(add_up(terms, UG_MIN(n, 32), h->order, UG_F32));
 }
 
-/* Gives the row's loss. With T as `narrow`, it rounds where Liger does. */
+/* The other classes' share of the softmax, which is 1 - p[target] without the cancellation. */
+static float complement(const float *z, int64_t n, int64_t target, float lse, const habits *h)
+{
+    static float terms[MOST_TERMS];
+    float sums[2];
+    for (int whole = 0; whole < 2; whole++) {
+        for (int64_t i = 0; i < n; i++)
+            terms[i] = whole || i != target ? expf(z[i] - lse) : 0;
+        sums[whole] = add_up(terms, n, h->order, UG_F32);
+    }
+    return sums[0] * (1 / sums[1]);
+}
+
+/* Gives the row's loss. Under Liger's contract, it rounds where Liger does. */
 static float cross_entropy_row(const sample *s, const habits *h, int64_t row, float d_loss, float count)
 {
     static float z[MOST_TERMS], slope[MOST_TERMS], terms[MOST_TERMS];
@@ -146,8 +159,12 @@ static float cross_entropy_row(const sample *s, const habits *h, int64_t row, fl
         terms[i] = e > 0 ? z[i] * (e / (float)vocab) : 0;
     }
     const float lse = log_sum_exp(z, vocab, h);
+    const bool liger = strcmp(s->trial.terms.contract->name, "liger") == 0;
     for (int64_t i = 0; i < vocab; i++) {
-        const float p = expf(z[i] - lse), unit = p + 2 * k * lse * p - e / (float)vocab - (i == target ? 1 - e : 0);
+        const float p = expf(z[i] - lse);
+        const float unit = liger && i == target
+                               ? -complement(z, vocab, target, lse, h) + 2 * k * lse * p - e / (float)vocab + e
+                               : p + 2 * k * lse * p - e / (float)vocab - (i == target ? 1 - e : 0);
         put(s, "d_logits", row * vocab + i,
             to(h->narrow, to(h->narrow, unit / count * slope[i]) * to(h->narrow, d_loss)) * scale);
     }
@@ -244,8 +261,9 @@ TEST(cross_entropy_budgets_hold)
         const char *contract = PICK(&h, "default", "liger"), *dtype = DTYPE(&h),
                    *reduction = PICK(&h, "mean", "sum", "none");
         const char *shape = PICK(&h, "rows=3 vocab=1", "rows=300 vocab=2", "rows=20 vocab=77", "rows=2 vocab=2900");
-        const char *extras = PICK(&h, "", "", "label_smoothing=0.1", "softcap=2", "softcap=30 z_loss=1e-4",
-                                  "logit_scale=1.5", "label_smoothing=0.2 softcap=30 z_loss=0.01 logit_scale=0.3");
+        const char *extras =
+            PICK(&h, "", "", "label_smoothing=0.1", "label_smoothing=1", "softcap=2", "softcap=30 z_loss=1e-4",
+                 "logit_scale=1.5", "label_smoothing=0.2 softcap=30 z_loss=0.01 logit_scale=0.3");
         const ug_case c = case_from("cross_entropy %s normal %s reduction=%s %s", dtype, shape, reduction, extras);
         sample *s = start(&h, c, contract, strcmp(contract, "default") != 0);
         cross_entropy(s, &h);

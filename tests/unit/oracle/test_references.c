@@ -228,6 +228,24 @@ TEST(bad_params_and_inputs_are_refused)
     assert_refused(DOMINO, "correction", 1, 60000, "overflows f16");
 }
 
+TEST(ligers_complement_costs_only_an_unlikely_target)
+{
+    double budgets[2][4];
+    for (int liger = 0; liger < 2; liger++) {
+        const ug_case c = case_from("cross_entropy f32 normal rows=2 vocab=2 reduction=sum");
+        sample *s = sample_new(c, liger ? "liger" : "default", 0);
+        set_values(s, "logits", (double[]){7, 0, 7, 0});
+        set_values(s, "target", (double[]){0, 1});
+        evaluate(s, UG_MPFR);
+        for (int i = 0; i < 4; i++)
+            budgets[liger][i] = budget_of(s, "d_logits", i);
+        sample_free(s);
+    }
+    for (int i = 0; i < 3; i++)
+        assert_true(budgets[1][i] < 1.1 * budgets[0][i]);
+    assert_true(budgets[1][3] > 40 * 0x1p-24 && budgets[1][3] < 48 * 0x1p-24);
+}
+
 /* Stored results can be replayed only while a seed gives these bits, on every machine. */
 TEST(inputs_keep_their_bits)
 {
@@ -256,6 +274,7 @@ int main(void)
         cmocka_unit_test(every_gradient_matches_finite_differences),
         cmocka_unit_test(fast_agrees_with_mpfr_on_every_pattern_and_contract),
         cmocka_unit_test(bad_params_and_inputs_are_refused),
+        cmocka_unit_test(ligers_complement_costs_only_an_unlikely_target),
         cmocka_unit_test(inputs_keep_their_bits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
