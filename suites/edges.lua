@@ -67,3 +67,52 @@ swiglu { rows = 16, width = { 5, 4096 }, limit = 10 }
 swiglu { rows = 16, width = { 5, 1024 }, limit = 7, alpha = 1.702, up_offset = 1 }
 swiglu { rows = 7, width = 1024, alpha = 1.702, up_offset = { 0, 1 } }
 swiglu { rows = 7, width = { 3, 1024, 4097 }, strides = pitched, inputs = "normal" }
+
+-- Defects of the kernels in `--plugin upstream`. docs/upstream.md has the smallest input of each.
+local function defect(kernels, cases, reason)
+  for _, kernel in ipairs(kernels) do
+    for _, case in ipairs(cases) do
+      known { id = case .. "/" .. kernel, reason = reason }
+    end
+  end
+end
+
+-- An id leaves out the default reduction, which is the mean.
+defect(
+  { "torch_native", "torch_native_cpu", "torch_upcast", "torch_compile" },
+  { "cross_entropy/*[0-9]/all_ignored" },
+  "a mean over no rows is NaN"
+)
+defect(
+  { "torch_native" },
+  { "cross_entropy/f16/rows=6,vocab=2053,label_smoothing=*" },
+  "the smoothing term is summed over classes and rows in f16, and overflows"
+)
+defect(
+  { "torch_native", "liger" },
+  { "cross_entropy/f16/*/loss_scaled" },
+  "the loss is f16, which cannot hold a d_loss of 65536"
+)
+defect(
+  { "torch_native", "liger" },
+  { "cross_entropy/bf16/*,logit_scale=0.333*/shifted" },
+  "logits scaled in bf16 are off by up to 1 near 333, so nothing is left of the softmax"
+)
+defect(
+  { "liger", "transformer_engine" },
+  { "cross_entropy/*,vocab=32769/masked", "cross_entropy/*,vocab=128256/masked" },
+  "NaN when the first 32768 logits are all -inf"
+)
+defect({ "specforge" }, {
+  "domino_ce/*,vocab=2053/masked",
+  "domino_ce/*,vocab=4104,*/masked",
+  "domino_ce/*,vocab=32769,*/masked",
+  "domino_ce/*,vocab=66048,*/masked",
+  "domino_ce/*,vocab=248320,*/masked",
+}, "NaN when the first 2048 logits are all -inf")
+defect(
+  { "megatron" },
+  { "cross_entropy/*,label_smoothing=*/rising" },
+  "smoothing takes the log of a softmax that has underflowed, so the loss is infinite"
+)
+defect({ "liger_none" }, { "rms_norm/f16/*/large" }, "squares overflow f16 from x = 256")

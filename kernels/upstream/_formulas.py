@@ -76,7 +76,7 @@ def upcast_cross_entropy(
 def upcast_domino_ce(
     base: Tensor, correction: Tensor, target: Tensor, weight: Tensor, block: int, suffix_start: int
 ) -> tuple[Tensor, ...]:
-    padded = functional.pad(correction.unflatten(0, (-1, block - suffix_start)), (0, 0, suffix_start, 0))
+    padded = functional.pad(correction.reshape(-1, block - suffix_start, base.shape[1]), (0, 0, suffix_start, 0))
     branches = base + padded.flatten(0, 1), base
     losses = [(functional.cross_entropy(z.float(), target, reduction="none") * weight).sum() for z in branches]
     return *losses, *(z.argmax(-1) for z in branches)

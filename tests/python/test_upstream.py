@@ -1,0 +1,87 @@
+"""The adapters of kernels/upstream, on the CPU."""
+
+import json
+import os
+import sys
+import venv
+from collections import defaultdict
+
+import pytest
+
+# Small enough to be quick, and between them every param of every op.
+SLICE = [
+    "domino_ce/*/rows=16,vocab=19/*",
+    "domino_ce/bf16/rows=8,vocab=2,block=4,*",
+    "cross_entropy/*/rows=6,vocab=3[,/]*",
+    "cross_entropy/f32/rows=12,vocab=5,ignore_index=4/*",
+    "cross_entropy/f32/rows=6,vocab=2053,logit_scale=-1/*",
+    "cross_entropy/bf16/rows=6,vocab=4104,reduction=none,*",
+    "rms_norm/*/rows=3,hidden=128/*",
+    "rms_norm/bf16/rows=7,hidden=3,*",
+    "swiglu/*/rows=29,width=3/*",
+    "swiglu/bf16/rows=16,width=5,*",
+]
+THIRD_PARTY = {"specforge": "specforge_eager", "megatron": "megatron"}  # those that have a kernel for the CPU
+
+
+@pytest.fixture
+def run(command):
+    def results(*globs, suite="edges", python=sys.executable, status=0):
+        filters = [argument for glob in globs for argument in ("--filter", glob)]
+        options = "--plugin", "upstream", "--python", python, "--backend", "host", "--oracle", "fast"
+        return json.loads(command("run", suite, *options, *filters, "--format", "json", status=status))["results"]
+
+    return results
+
+
+def kernels_by_verdict(results):
+    kernels = defaultdict(set)
+    for result in results:
+        kernels[result["verdict"]].add((result["op"], result["kernel"]))
+    return kernels
+
+
+def test_pytorch_passes_but_for_its_known_defect(run):
+    results = run(*(f"{cases}torch_[enu]*" for cases in SLICE))
+    assert kernels_by_verdict(results)["pass"] == {
+        ("cross_entropy", "torch_native_cpu"),
+        ("cross_entropy", "torch_upcast"),
+        ("domino_ce", "torch_upcast"),
+        ("rms_norm", "torch_eager"),
+        ("rms_norm", "torch_native_cpu"),
+        ("rms_norm", "torch_upcast"),
+        ("swiglu", "torch_eager"),
+        ("swiglu", "torch_upcast"),
+    }
+    known = [result["id"] for result in results if result["verdict"] == "known"]
+    assert known
+    assert all("/all_ignored/" in name and "reduction" not in name for name in known)
+
+    reasons = {result["id"]: result["reason"] for result in results if result["verdict"] == "skipped"}
+    assert "sum of exponentials" in reasons["cross_entropy/bf16/rows=6,vocab=3/normal/torch_native_cpu"]
+    assert "offset" in reasons["rms_norm/bf16/rows=7,hidden=3,eps=1e-05,offset=1/normal/torch_eager"]
+
+
+def test_compiled_code_serves_a_second_shape(run):
+    results = run("swiglu/bf16/rows=29,width=[14]0??/extremes/torch_compile")
+    assert [result["verdict"] for result in results] == ["pass", "pass"]
+
+
+def test_without_pytorch_every_adapter_is_skipped(run, tmp_path):
+    venv.create(tmp_path / "bare")
+    results = run("*/f32/*/normal/[!p]*", suite="smoke", python=tmp_path / "bare/bin/python", status=2)
+    assert len(kernels_by_verdict(results)["skipped"]) >= 14
+    assert all(result["verdict"] == "skipped" for result in results)
+    assert any("No module named 'torch'" in result["reason"] for result in results)
+
+
+def test_an_absent_package_skips_only_its_own_adapters(run, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(f"import sys\nsys.modules.update(dict.fromkeys({list(THIRD_PARTY)}))\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    domino, cross_entropy = "domino_ce/f32/rows=16,vocab=19/normal", "cross_entropy/f32/rows=6,vocab=3/normal"
+    results = run(f"{domino}/specforge_eager", f"{domino}/torch_upcast", f"{cross_entropy}/megatron")
+    by_kernel = {result["kernel"]: result for result in results}
+    for package, name in THIRD_PARTY.items():
+        assert by_kernel[name]["verdict"] == "skipped"
+        assert f"No module named '{package}" in by_kernel[name]["reason"]
+    assert by_kernel["torch_upcast"]["verdict"] == "pass"
