@@ -116,3 +116,8 @@ defect(
   "smoothing takes the log of a softmax that has underflowed, so the loss is infinite"
 )
 defect({ "liger_none" }, { "rms_norm/f16/*/large" }, "squares overflow f16 from x = 256")
+defect(
+  { "liger_none" },
+  { "rms_norm/*16/rows=[13],hidden=1/*" },
+  "at hidden 1 the backward squares 1/rms in T, which overflows f16"
+)

@@ -34,7 +34,7 @@ GPU = [
     ("synchronises_openly", "pass", ""),
     ("faults", "crash", "illegal memory access"),
     ("writes_after", "fail", "past the end of y"),
-    ("strays", "fail", "differs between a replayed graph and a launch"),
+    ("strays", "fail", "3500 of 3500 elements are outside their budget"),
     ("peeks", "fail", "differs between a replayed graph and a launch"),
     ("synchronises", "fail", "must declare UG_SYNCHRONISES"),
 ]
