@@ -1,6 +1,7 @@
 #include "run/provenance.h"
 
 #include "core/digest.h"
+#include "core/paths.h"
 #include "oracle/oracle.h"
 #include "store/store.h"
 #include "version.h"
@@ -25,6 +26,16 @@ static char *processor_name(void)
     if (file)
         fclose(file);
     return name;
+}
+
+/* Files get shared, and where ulpgate was installed is of no use to their readers. */
+static char *recorded_path(const char *path)
+{
+    char *ours = ug_library_path("");
+    const bool shipped = strncmp(path, ours, strlen(ours)) == 0;
+    char *recorded = shipped ? ug_format("lib/ulpgate/%s", path + strlen(ours)) : ug_copy(path);
+    free(ours);
+    return recorded;
 }
 
 bool ug_run_describe(ug_run *run, const ug_catalog *catalog, bool with_device, ug_error *error)
@@ -52,7 +63,7 @@ bool ug_run_describe(ug_run *run, const ug_catalog *catalog, bool with_device, u
         if (!ug_digest_file(catalog->paths.items[i], &digest, error))
             return false;
         *UG_PUSH(run->plugins, run->num_plugins) =
-            (ug_plugin_record){ug_copy(info->name), ug_copy(catalog->paths.items[i]), ug_copy(info->commit),
+            (ug_plugin_record){ug_copy(info->name), recorded_path(catalog->paths.items[i]), ug_copy(info->commit),
                                ug_copy(info->compiler), ug_copy(ug_show_digest(digest).text)};
     }
     return true;

@@ -10,7 +10,7 @@
 #define RECORD ug_plugin_record
 static const ug_column plugin_columns[] = {
     COLUMN(name, TEXT, "", "The plugin's own name"),
-    COLUMN(path, TEXT, "", "The file that was loaded"),
+    COLUMN(path, TEXT, "", "The file that was loaded; a shipped one is relative to the installation"),
     COLUMN(commit, TEXT, "", "Its commit; ends in -dirty if its tree had changes"),
     COLUMN(compiler, TEXT, "", "What compiled it"),
     COLUMN(digest, TEXT, "", "A hash of the file"),

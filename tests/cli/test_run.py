@@ -37,6 +37,7 @@ def test_the_file_is_plain_hdf5_and_reports_as_the_run_did(ulpgate):
         assert list(file["results/dtype"].asstr()) == ["bf16", "f16", "f32"]
         assert len(file["samples/time_ns"]) >= 3
         assert "sweep" in file["runs/suite_text"].asstr()[0]
+        assert file["plugins/path"].asstr()[0] == "lib/ulpgate/references.so"
         assert "MPFR 4" in file["runs/libraries"].asstr()[0]
         assert file["runs/copy_bytes_per_s"][0] > 0 and file["runs/gemm_flops_per_s"][0] > 0
     rows = list(csv.DictReader(io.StringIO(ulpgate("report", "a run.h5", "--format", "csv").stdout)))
