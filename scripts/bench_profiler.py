@@ -10,9 +10,8 @@ import statistics
 from collections.abc import Callable
 
 import torch
-from torch.profiler import ProfilerActivity, profile
-
 import ulpgate
+from torch.profiler import ProfilerActivity, profile
 
 SAMPLES = 15
 

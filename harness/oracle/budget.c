@@ -37,7 +37,8 @@ static double steepest(ug_function f, double x, double reach)
 
 /* Within t of x, these functions' slopes grow by at most e^t (tanh: e^2t), and e^t <= 1 + t + t^2 up to t = 1. That
  * saves a second evaluation wherever the range is narrow. */
-UG_VECTORISED static void find_exponential_slopes(ug_function f, slopes *s, const double *v, const ug_strip *x, int64_t n)
+UG_VECTORISED static void find_exponential_slopes(ug_function f, slopes *s, const double *v, const ug_strip *x,
+                                                  int64_t n)
 {
     const double rate = f == UG_TANH ? 2 : 1, roundings = f == UG_TANH ? 0 : EXP_ARGUMENT_ROUNDINGS;
     /* The slope at x itself is a polynomial in the value. */

@@ -147,7 +147,7 @@ ug_val ug_constant(ug_ref *r, double value)
 {
     const double rounding = isfinite(value) ? fabs(ug_round_to(value, UG_F32) - value) : 0;
     ug_val node = ug_node_whole(r, 1, 1, rounding > 0, false);
-    node->strip.value[0] = value;
+    node->strip.value[0] = value; // NOLINT(clang-analyzer-core.NullDereference): new_node gave it a strip
     if (rounding > 0)
         node->strip.drift[0] = rounding;
     ug_strip_adopt(&node->strip, 1);

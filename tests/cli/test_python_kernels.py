@@ -42,15 +42,20 @@ def test_each_kernel_gets_its_verdict(ulpgate, has_gpu, backend):
     for kernel, (verdict, reason) in VERDICTS.items():
         assert (kernel, results[kernel]["verdict"]) == (kernel, verdict), results[kernel]["reason"]
         assert reason in results[kernel]["reason"]
-    assert "elsewhere" not in results and "_launch.py" not in results["raises"]["reason"]
+    assert "elsewhere" not in results
+    assert "_launch.py" not in results["raises"]["reason"]
     assert results["overclaims"]["admitted_by"] == "eager"
 
     autograd, fused = results["autograd"], results["fused"]
-    assert autograd["forward_ns"] > 0 and autograd["backward_ns"] > 0 and fused["forward_ns"] is None
-    assert "poison" not in autograd["checks"].split() and "repeat" in autograd["checks"].split()
+    assert autograd["forward_ns"] > 0
+    assert autograd["backward_ns"] > 0
+    assert fused["forward_ns"] is None
+    assert "poison" not in autograd["checks"].split()
+    assert "repeat" in autograd["checks"].split()
     if backend == "cuda":
         assert {autograd["method"], results["portable"]["method"]} == {"cupti"}
-        assert autograd["launches"] > 4 and autograd["peak_bytes"] > 3 * 5 * 301 * 2
+        assert autograd["launches"] > 4
+        assert autograd["peak_bytes"] > 3 * 5 * 301 * 2
     with h5py.File(ulpgate.folder / "run.h5") as file:
         assert ", torch 2." in file["plugins/compiler"].asstr()[-1]
 
@@ -78,7 +83,8 @@ def test_a_real_kernel_passes_a_shipped_suite_and_skips_params_that_it_lacks(ulp
 def test_a_plugin_that_does_not_load_exits_2(ulpgate, text, message):
     plugin = ulpgate.suite(text, "mine.py")
     said = ulpgate("run", "smoke", "--plugin", plugin, "--python", sys.executable, status=2).stderr
-    assert message in said and "mine.py" in said
+    assert message in said
+    assert "mine.py" in said
 
 
 def test_plugins_may_import_each_other(ulpgate):

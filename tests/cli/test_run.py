@@ -39,10 +39,24 @@ def test_the_file_is_plain_hdf5_and_reports_as_the_run_did(ulpgate):
         assert "sweep" in file["runs/suite_text"].asstr()[0]
         assert file["plugins/path"].asstr()[0] == "lib/ulpgate/references.so"
         assert "MPFR 4" in file["runs/libraries"].asstr()[0]
-        assert file["runs/copy_bytes_per_s"][0] > 0 and file["runs/gemm_flops_per_s"][0] > 0
+        assert file["runs/copy_bytes_per_s"][0] > 0
+        assert file["runs/gemm_flops_per_s"][0] > 0
     rows = list(csv.DictReader(io.StringIO(ulpgate("report", "a run.h5", "--format", "csv").stdout)))
-    fixed = "id op kernel dtype arch verdict budget_used coverage time_ns floor_ns peak_bytes".split()
-    assert len(rows) == 3 and all(row[column] for row in rows for column in fixed)
+    fixed = [
+        "id",
+        "op",
+        "kernel",
+        "dtype",
+        "arch",
+        "verdict",
+        "budget_used",
+        "coverage",
+        "time_ns",
+        "floor_ns",
+        "peak_bytes",
+    ]
+    assert len(rows) == 3
+    assert all(row[column] for row in rows for column in fixed)
 
 
 def test_the_seed_alone_decides_the_bits(ulpgate):
@@ -58,7 +72,8 @@ def test_the_seed_alone_decides_the_bits(ulpgate):
 def test_shards_split_the_results(ulpgate, triple):
     whole = digests(ulpgate.results(*triple(TEN)))
     parts = [digests(ulpgate.results(*triple(TEN), "--shard", f"{i}/3")) for i in range(3)]
-    assert sum(map(len, parts)) == 10 and parts[0] | parts[1] | parts[2] == whole
+    assert sum(map(len, parts)) == 10
+    assert parts[0] | parts[1] | parts[2] == whole
 
 
 def test_sweeps_that_overlap_give_each_result_once(ulpgate, triple):
@@ -87,7 +102,8 @@ def test_same_bits(ulpgate, triple):
     rule = 'same_bits { op = "triple", kernels = { "honest", "in_place", "nudges" } }'
     honest, nudges, in_place = ulpgate.results(*triple(sweep + rule), status=1)
     assert (honest["verdict"], in_place["verdict"], nudges["verdict"]) == ("pass", "pass", "fail")
-    assert "its bits differ from honest's" in nudges["reason"] and "/normal/*" in nudges["replay"]
+    assert "its bits differ from honest's" in nudges["reason"]
+    assert "/normal/*" in nudges["replay"]
 
 
 def test_known_excuses_a_defect_until_it_is_gone(ulpgate, triple):
@@ -98,7 +114,8 @@ def test_known_excuses_a_defect_until_it_is_gone(ulpgate, triple):
     assert results[1]["reason"].startswith("a bad day (suite.lua:2)")
     ulpgate(*triple(sweep + known % "*"), "--filter", "*/honest")
     stale = ulpgate.results(*triple(sweep_of("honest") + known % "honest"), status=1)
-    assert stale[0]["verdict"] == "fail" and "remove the mark" in stale[0]["reason"]
+    assert stale[0]["verdict"] == "fail"
+    assert "remove the mark" in stale[0]["reason"]
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
@@ -111,7 +128,8 @@ def test_a_run_that_is_cut_short_resumes(ulpgate, triple, ending):
         process.send_signal(ending)
         said = process.stderr.read().decode()  # ends only once the worker has gone too
     if ending == signal.SIGINT:
-        assert process.returncode == 130 and "interrupted after 6 of 10 results" in said
+        assert process.returncode == 130
+        assert "interrupted after 6 of 10 results" in said
         assert len(ulpgate.results("report", "run.h5")) == 6
 
     assert "it had --seed 0" in ulpgate(*run, "--resume", "--seed", 1, status=2).stderr
@@ -124,14 +142,18 @@ def test_a_run_that_is_cut_short_resumes(ulpgate, triple, ending):
 
 def test_a_bad_output_path_is_found_before_the_work(ulpgate, triple):
     done = ulpgate(*triple(sweep_of("prints")), "-o", "no/such/run.h5", status=2)
-    assert "no/such/run.h5" in done.stderr and "a kernel's own output" not in done.stderr
+    assert "no/such/run.h5" in done.stderr
+    assert "a kernel's own output" not in done.stderr
 
 
 def test_a_terminal_gets_a_bar_and_a_pipe_gets_lines(ulpgate, triple):
     run = triple(sweep_of("prints"))
     piped = ulpgate(*run)
-    assert "0/1: triple/" in piped.stderr and "\r" not in piped.stderr and "\033" not in piped.stderr
-    assert "a kernel's own output" in piped.stderr and "a kernel's own output" not in piped.stdout
+    assert "0/1: triple/" in piped.stderr
+    assert "\r" not in piped.stderr
+    assert "\033" not in piped.stderr
+    assert "a kernel's own output" in piped.stderr
+    assert "a kernel's own output" not in piped.stdout
     ours, theirs = pty.openpty()
     env = {**os.environ, "TERM": "xterm"}
     subprocess.run([ulpgate.program, *run], cwd=ulpgate.folder, env=env, stderr=theirs, stdout=subprocess.DEVNULL)

@@ -14,7 +14,8 @@ def test_every_command_has_help(ulpgate, command):
 def test_list_and_describe(ulpgate):
     listing = ulpgate("list").stdout
     assert all(word in listing for word in ("domino_ce", "portable_two_pass", "production"))
-    assert "twin" not in listing and "twin" in ulpgate("list", "kernels", "--plugin", "faulty").stdout
+    assert "twin" not in listing
+    assert "twin" in ulpgate("list", "kernels", "--plugin", "faulty").stdout
     described = ulpgate("describe", "rms_norm").stdout
     assert all(words in described for words in ("T [rows, hidden]", "1e-06", "may round normed to T", "near_eps"))
     assert "f32 [rows, cols]" in ulpgate("describe", "triple", *ulpgate.plugin("misbehaving")).stdout
@@ -22,7 +23,9 @@ def test_list_and_describe(ulpgate):
 
 def test_doctor_names_what_works_and_what_does_not(ulpgate):
     said = ulpgate("doctor").stdout
-    assert "MPFR" in said and "GB/s" in said and "the hip backend cannot be used" in said
+    assert "MPFR" in said
+    assert "GB/s" in said
+    assert "the hip backend cannot be used" in said
 
 
 @pytest.mark.parametrize(
@@ -56,7 +59,8 @@ def test_doctor_names_what_works_and_what_does_not(ulpgate):
 )
 def test_bad_usage_exits_2_and_says_why(ulpgate, arguments, message):
     done = ulpgate(*arguments.split(), status=2)
-    assert message in done.stderr and done.stdout == ""
+    assert message in done.stderr
+    assert done.stdout == ""
 
 
 @pytest.mark.parametrize(
@@ -66,7 +70,8 @@ def test_bad_usage_exits_2_and_says_why(ulpgate, arguments, message):
 def test_a_misspelt_word_is_placed_and_corrected(ulpgate, wrong, right, line):
     text = '\nsweep {\nop = "rms_norm",\nrows = 1, hidden = 2,\ndtype = "bf16",\nkernels = "portable",\n}'
     said = ulpgate("run", ulpgate.suite(text.replace(right, wrong)), status=2).stderr
-    assert f"suite.lua:{line}:" in said and f"did you mean '{right}'" in said
+    assert f"suite.lua:{line}:" in said
+    assert f"did you mean '{right}'" in said
 
 
 @pytest.mark.parametrize(
@@ -88,7 +93,8 @@ def test_a_misspelt_word_is_placed_and_corrected(ulpgate, wrong, right, line):
 )
 def test_a_malformed_plugin_is_refused(ulpgate, mistake, message):
     said = ulpgate("run", "smoke", *ulpgate.plugin("malformed"), status=2, env={"MALFORMED": mistake}).stderr
-    assert message in said and "malformed.so" in said
+    assert message in said
+    assert "malformed.so" in said
 
 
 def test_a_file_that_is_no_plugin_is_refused(ulpgate):

@@ -4,7 +4,6 @@ import os
 
 import torch
 import torch.nn.functional as F
-
 import ulpgate
 
 

@@ -55,7 +55,8 @@ def import_file(path: Path) -> None:
     sys.path.insert(0, str(path.parent))
     name = path.stem if path.stem not in sys.modules else f"ulpgate_plugin_{len(sys.modules)}"
     spec = importlib.util.spec_from_file_location(name, path)
-    assert spec and spec.loader
+    assert spec
+    assert spec.loader
     sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules[name])
 
