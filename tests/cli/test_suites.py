@@ -32,7 +32,7 @@ def test_edges_passes_honest_kernels_and_rejects_each_fault(ulpgate):
         if kernel in HONEST | ONLY_IN_HUGE:
             assert seen == {"pass"}, (op, kernel)
         else:
-            assert "fail" in seen and seen <= {"pass", "fail"}, (op, kernel)
+            assert seen - {"pass"} == {"fail"}, (op, kernel)
     assert {r["engine"] for r in results} == {"mpfr", "fast"}
 
 
