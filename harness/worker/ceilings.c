@@ -66,7 +66,7 @@ static bool gemm_rate(const trial *t, double seconds, double *rate, ug_error *er
     if (!multiply(t))
         return true;
     for (const double end = ug_seconds() + seconds; isnan(*rate) || ug_seconds() < end;) {
-        ug_say_step("the GEMM ceiling");
+        ug_say_chore("the GEMM ceiling");
         if (!t->device->wait(error))
             return false;
         const double start = ug_seconds();
@@ -87,7 +87,7 @@ bool ug_measure_ceilings(const ug_device *device, ug_ceilings *ceilings, ug_erro
         t.bytes /= 4;
         t.n /= 2;
     }
-    ug_say_step("the copy ceiling");
+    ug_say_chore("the copy ceiling");
     t.from = device->allocate(t.bytes);
     t.to = device->allocate(t.bytes);
     bool ok = (t.from && t.to) || ug_fail(error, "there is no room for twice %s to measure the copy rate",

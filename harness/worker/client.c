@@ -13,8 +13,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* Opening a GPU or a large library can take this long on a cold machine, whatever a launch is allowed. */
-#define LEAST_START_SECONDS 300.0
+/* Opening a GPU, importing a library or moving a case can take this long, whatever a launch is allowed. */
+#define LEAST_CHORE_SECONDS 300.0
 enum { POLL_MS = 100, GRACE_MS = 2000 };
 
 /* The worker gets a process group of its own, so that Ctrl-C reaches only the parent, and killing the group reaches
@@ -111,17 +111,19 @@ static ug_ending lose_worker(ug_client *client, const char *step, ug_error *erro
 }
 
 /* Waits for a reply that is more than a step. Unless it gives UG_RAN, the worker is gone and `error` says how. */
-static ug_ending hear(ug_client *client, double seconds, ug_reply *reply, ug_error *error)
+static ug_ending hear(ug_client *client, double step_seconds, ug_reply *reply, ug_error *error)
 {
+    const double chore_seconds = UG_MAX(client->timeout_seconds, LEAST_CHORE_SECONDS);
     char step[UG_LIST_SIZE] = "its start";
-    double deadline = ug_seconds() + seconds;
+    double seconds = chore_seconds, deadline = ug_seconds() + seconds;
     while (!(client->stop && *client->stop)) {
         if (poll(&(struct pollfd){client->socket, POLLIN, 0}, 1, POLL_MS) > 0) {
             if (!ug_receive(client->socket, reply, sizeof *reply, NULL))
                 return lose_worker(client, step, error);
-            if (reply->kind != UG_SAY_STEP)
+            if (reply->kind != UG_SAY_STEP && reply->kind != UG_SAY_CHORE)
                 return UG_RAN;
             memcpy(step, reply->step, sizeof step - 1);
+            seconds = reply->kind == UG_SAY_STEP ? step_seconds : chore_seconds;
             deadline = ug_seconds() + seconds;
         } else if (has_ended(client)) { /* a child of its own may be holding the socket open */
             return lose_worker(client, step, error);
@@ -158,7 +160,7 @@ bool ug_client_start(ug_client *client, ug_error *error)
     if (!launch_worker(client, error))
         return false;
     for (int64_t kernels = 0;;) {
-        if (hear(client, UG_MAX(client->timeout_seconds, LEAST_START_SECONDS), &reply, error) != UG_RAN)
+        if (hear(client, LEAST_CHORE_SECONDS, &reply, error) != UG_RAN)
             return false;
         if (reply.kind == UG_SAY_DEVICE) {
             client->device = reply.device;
@@ -218,7 +220,7 @@ bool ug_client_ceilings(ug_client *client, ug_ceilings *ceilings, ug_error *erro
 {
     static ug_reply reply;
     if (!ask(client, &(ug_request){UG_ASK_CEILINGS}, NULL, error) ||
-        hear(client, LEAST_START_SECONDS, &reply, error) != UG_RAN)
+        hear(client, LEAST_CHORE_SECONDS, &reply, error) != UG_RAN)
         return false;
     *ceilings = reply.ceilings;
     return reply.kind == UG_SAY_CEILINGS || refuse(client, &reply, error);

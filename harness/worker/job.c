@@ -65,6 +65,7 @@ static prints inspect(work *w)
     const ug_bench *bench = &w->bench;
     const ug_device *device = bench->device;
     prints outputs = {0};
+    ug_say_chore("the checks after a launch");
     for (int t = 0; t < bench->job->num_tensors; t++) {
         const ug_job_tensor *tensor = &bench->job->tensors[t];
         if (tensor->home == t)
@@ -85,7 +86,7 @@ static prints inspect(work *w)
 
 static bool launch(work *w, const char *step, int poison, bool replay, prints *outputs)
 {
-    ug_say_step("%s", step);
+    ug_say_step(step);
     ug_bench_reset(&w->bench, poison);
     const ug_launch passes = ug_bench_launch(&w->bench);
     if (replay) {
@@ -132,7 +133,7 @@ static bool capture(work *w)
 
 static void load(work *w, int file)
 {
-    ug_say_step("the loading of the inputs");
+    ug_say_chore("the loading of the inputs");
     ug_bench_load_inputs(&w->bench, w->files[file].data);
 }
 
@@ -153,7 +154,7 @@ static bool check(work *w, prints *judged)
     load(w, UG_INPUT_FILE);
     if (!launch(w, "the second launch", UG_POISON, replay, judged))
         return false;
-    ug_say_step("the saving of the outputs");
+    ug_say_chore("the saving of the outputs");
     ug_bench_save_outputs(&w->bench, w->files[UG_OUTPUT_FILE].data);
     w->outcome->same_as_decoy = memcmp(&decoy, judged, sizeof decoy) == 0;
     snprintf(w->outcome->checks, sizeof w->outcome->checks, "%s inputs second_launch%s%s",
@@ -208,17 +209,19 @@ void ug_job_run(const ug_device *device, const ug_kernel *kernel, const ug_job *
     work w = {.outcome = outcome, .files = files};
     prints judged;
     *outcome = (ug_outcome){.ending = UG_RAN, .peak_bytes = -1};
-    ug_say_step("prepare");
     if (ug_bench_open(&w.bench, device, kernel, job)) {
+        ug_say_step("prepare");
         ug_bench_prepare(&w.bench);
         const bool prepared = w.bench.status == UG_OK;
         if (settle(&w, true) && check(&w, &judged) && job->method != UG_UNTIMED)
             time_it(&w, &judged);
+        ug_say_step("finish");
         if (prepared && kernel->finish)
             kernel->finish(&w.bench.call);
     } else {
         end(&w, UG_NOT_RUN, "the device has no room for buffers of ", ug_show_bytes((double)ug_job_bytes(job)).text);
     }
+    ug_say_chore("the freeing of the buffers");
     ug_bench_close(&w.bench);
 
     ug_error error;

@@ -56,14 +56,21 @@ void ug_say(enum ug_reply_kind kind, const void *body, size_t bytes)
     ug_send(UG_WORKER_SOCKET, &reply, offsetof(ug_reply, step) + bytes, NULL);
 }
 
-void ug_say_step(const char *format, ...)
+static void say_text(enum ug_reply_kind kind, const char *text)
 {
     char step[UG_LIST_SIZE] = "";
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(step, sizeof step, format, arguments);
-    va_end(arguments);
-    ug_say(UG_SAY_STEP, step, sizeof step);
+    UG_SET_TEXT(step, text);
+    ug_say(kind, step, sizeof step);
+}
+
+void ug_say_step(const char *step)
+{
+    say_text(UG_SAY_STEP, step);
+}
+
+void ug_say_chore(const char *chore)
+{
+    say_text(UG_SAY_CHORE, chore);
 }
 
 void ug_set_text(char *array, size_t room, const char *text)

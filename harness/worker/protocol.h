@@ -111,7 +111,8 @@ typedef struct ug_reply {
         UG_SAY_KERNEL,
         UG_SAY_DEVICE,
         UG_SAY_REFUSAL,
-        UG_SAY_STEP, /* it is starting on something: the timeout starts again */
+        UG_SAY_STEP,  /* it is starting on something: the timeout starts again */
+        UG_SAY_CHORE, /* the same for work of the harness's own, which the kernel's timeout does not limit */
         UG_SAY_OUTCOME,
         UG_SAY_CEILINGS
     } kind;
@@ -132,7 +133,8 @@ size_t ug_receive(int socket, void *message, size_t room, int *files);
 
 /* The worker's side. */
 void ug_say(enum ug_reply_kind kind, const void *body, size_t bytes);
-void ug_say_step(const char *format, ...) UG_PRINTF(1);
+void ug_say_step(const char *step);
+void ug_say_chore(const char *chore);
 
 /* Adds a line to text in an array, unless it is there already. */
 void ug_add_line(char *text, size_t room, const char *format, ...) UG_PRINTF(3);

@@ -18,7 +18,9 @@ typedef struct server {
 
 static bool load(server *s, int index, const char *path, ug_error *error)
 {
-    ug_say_step("the loading of %s", path);
+    char *chore = ug_format("the loading of %s", path);
+    ug_say_chore(chore);
+    free(chore);
     const ug_plugin *plugin = ug_is_python(path) ? s->open_python(path, s->device, error) : ug_plugin_open(path, error);
     if (!plugin)
         return false;
@@ -36,7 +38,7 @@ static bool load(server *s, int index, const char *path, ug_error *error)
 
 static bool start(server *s, int count, char **arguments, ug_error *error)
 {
-    ug_say_step("the opening of the %s backend", arguments[0]);
+    ug_say_chore("the opening of the device");
     s->device = ug_device_open(arguments[0], (int)strtol(arguments[1], NULL, 10), error);
     if (!s->device)
         return ug_fail(error, "the %s backend cannot be used: %s", arguments[0], error->message);

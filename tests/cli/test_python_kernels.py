@@ -95,5 +95,14 @@ def test_plugins_may_import_each_other(ulpgate):
         assert (listing.stdout.count(" first "), listing.stdout.count(" second ")) == (1, 1)
 
 
+def test_a_slow_import_of_pytorch_is_not_the_kernels_timeout(ulpgate):
+    (ulpgate.folder / "torch").mkdir()
+    ulpgate.suite("import time\ntime.sleep(3)\nimport no_such_package", "torch/__init__.py")
+    plugin = ulpgate.suite("import ulpgate\nulpgate.kernel('swiglu', name='mine')(print)", "mine.py")
+    run = ["run", "smoke", "--plugin", plugin, "--python", sys.executable, "--timeout", 2, "--no-timing"]
+    (result,) = ulpgate.results(*run, "--filter", "swiglu/bf16/*/mine", status=2)
+    assert "no_such_package" in result["reason"]
+
+
 def test_a_missing_interpreter_is_named(ulpgate):
     assert "cannot start pythno" in ulpgate("run", "smoke", *KERNELS, "--python", "pythno", status=2).stderr

@@ -83,8 +83,10 @@ def start(job: dict[str, Any]) -> "Launcher":
     kernel = kernels[job["op"], job["kernel"], job["backend"]]
     case = Case(job["op"], job["dtype"], job["backend"], job["arch"], job["dense"], job["timed"], job["params"])
     try:
+        library().ug_say_chore(b"the import of PyTorch")
         from ._launch import Launcher
 
+        library().ug_say_step(b"prepare")
         result = Launcher(kernel, case, job["roles"])
         if reason := result.why_not(job["changed"]):
             raise Declined(reason)
