@@ -41,6 +41,13 @@ static int find_in(const void *list, size_t stride, const char *what, const char
 #define COUNT_OF(list) count_of(list, sizeof *(list))
 #define FIND_IN(list, what, name, error) find_in(list, sizeof *(list), what, name, error)
 
+const char *ug_role_name(ug_role role)
+{
+    static const char *const names[] = {
+        [UG_INPUT] = "input", [UG_UPSTREAM] = "upstream", [UG_OUTPUT] = "output", [UG_GRADIENT] = "gradient"};
+    return names[role];
+}
+
 int ug_num_params(const ug_op *op)
 {
     return COUNT_OF(op->params);

@@ -21,6 +21,8 @@ const ug_pattern *ug_find_pattern(const ug_op *op, const char *name, ug_error *e
 int ug_find_param(const ug_op *op, const char *name, ug_error *error);
 int ug_find_tensor(const ug_op *op, const char *name, ug_error *error);
 
+const char *ug_role_name(ug_role role); /* "input", "upstream", "output" or "gradient" */
+
 int ug_num_params(const ug_op *op);
 int ug_num_tensors(const ug_op *op);
 

@@ -5,8 +5,8 @@
 #include "core/parallel.h"
 #include "core/paths.h"
 #include "run/judge_saved.h"
+#include "run/plugin_ops.h"
 #include "store/json.h"
-#include "worker/plugin.h"
 
 #include <fenv.h>
 #include <stdlib.h>
@@ -14,23 +14,14 @@
 
 _Static_assert(sizeof(ug_error) == 4096 && UG_MAX_RANK == 6, "_library.py and _arrays.py repeat these");
 
-static bool add_plugin(ug_ops *ops, const char *path, ug_error *error)
-{
-    const ug_plugin *plugin = ug_plugin_open(path, error);
-    bool ok = plugin != NULL;
-    for (int i = 0; ok && plugin->ops && plugin->ops[i]; i++)
-        ok = ug_ops_add(ops, plugin->ops[i], error);
-    return ok || ug_fail(error, "cannot load the plugin %s: %s", path, error->message);
-}
-
 /* Plugins are never unloaded, so the op outlives the list. */
 static const ug_op *find_op(const ug_py_call *call, ug_error *error)
 {
     ug_ops ops = {0};
     char *references = ug_library_path("references.so");
-    bool ok = add_plugin(&ops, references, error);
+    bool ok = ug_ops_add_plugin(&ops, references, error);
     for (int i = 0; ok && call->plugins[i]; i++)
-        ok = add_plugin(&ops, call->plugins[i], error);
+        ok = ug_ops_add_plugin(&ops, call->plugins[i], error);
     const ug_op *op = ok ? ug_find_op(&ops, call->op, error) : NULL;
     ug_ops_free(&ops);
     free(references);
@@ -46,8 +37,6 @@ static char *as_text(json_t *json)
 
 char *ug_py_signature(const ug_py_call *call, ug_error *error)
 {
-    static const char *const roles[] = {
-        [UG_INPUT] = "input", [UG_UPSTREAM] = "upstream", [UG_OUTPUT] = "output", [UG_GRADIENT] = "gradient"};
     const ug_op *op = find_op(call, error);
     if (!op)
         return NULL;
@@ -55,8 +44,8 @@ char *ug_py_signature(const ug_py_call *call, ug_error *error)
     for (const ug_param *param = op->params; param->name; param++)
         json_array_append_new(params, json_string(param->name));
     for (const ug_tensor_spec *spec = op->tensors; spec->name; spec++)
-        json_array_append_new(tensors, json_pack("{ss ss ss}", "name", spec->name, "role", roles[spec->role], "dtype",
-                                                 ug_dtype_name(spec->dtype)));
+        json_array_append_new(tensors, json_pack("{ss ss ss}", "name", spec->name, "role", ug_role_name(spec->role),
+                                                 "dtype", ug_dtype_name(spec->dtype)));
     return as_text(json_pack("{so so}", "params", params, "tensors", tensors));
 }
 

@@ -1,5 +1,6 @@
 /* The C side of the Python worker: kernels whose every function calls back into ulpgate/_worker.py. A worker runs one
  * kernel at a time, so a callback needs no arguments to know which. Only that module calls these functions. */
+#include "op/case.h"
 #include "worker/bench.h"
 #include "worker/serve.h"
 
@@ -100,14 +101,12 @@ static json_t *param_value(const struct ug_job_param *param)
 /* The case being run, as JSON that is good until the next call. */
 const char *ug_python_case(void)
 {
-    static const char *const roles[] = {
-        [UG_INPUT] = "input", [UG_UPSTREAM] = "upstream", [UG_OUTPUT] = "output", [UG_GRADIENT] = "gradient"};
     static char *text;
     const ug_bench *bench = python.bench;
     const ug_job *job = bench->job;
     json_t *tensors = json_object(), *params = json_object(), *changed = json_array();
     for (int t = 0; t < job->num_tensors; t++)
-        json_object_set_new(tensors, job->tensors[t].name, json_string(roles[job->tensors[t].role]));
+        json_object_set_new(tensors, job->tensors[t].name, json_string(ug_role_name(job->tensors[t].role)));
     for (const struct ug_job_param *param = job->params; param < job->params + job->num_params; param++) {
         json_object_set_new(params, param->name, param_value(param));
         if (param->kind != UG_DIM && !param->at_default)

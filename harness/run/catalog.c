@@ -1,6 +1,7 @@
 #include "run/catalog.h"
 
 #include "core/paths.h"
+#include "run/plugin_ops.h"
 #include "worker/plugin.h"
 
 #include <stdlib.h>
@@ -95,16 +96,6 @@ static bool choose_backend(ug_catalog *catalog, const ug_catalog_options *option
     return start_worker(catalog, options, "host", error);
 }
 
-/* References run in this process, so a plugin that brings ops is opened here as well. */
-static bool add_ops(ug_catalog *catalog, const char *path, ug_error *error)
-{
-    const ug_plugin *plugin = ug_plugin_open(path, error);
-    bool ok = plugin != NULL;
-    for (int i = 0; ok && plugin->ops[i]; i++)
-        ok = ug_ops_add(&catalog->ops, plugin->ops[i], error);
-    return ok || ug_fail(error, "cannot load the plugin %s: %s", path, error->message);
-}
-
 static int find_role(const ug_op *op, const char *name, bool input, ug_error *error)
 {
     const int t = ug_find_tensor(op, name, error);
@@ -191,7 +182,7 @@ bool ug_catalog_open(ug_catalog *catalog, const ug_catalog_options *options, ug_
 
     const ug_client *client = &catalog->client;
     for (int64_t i = 0; ok && i < client->num_plugins; i++)
-        ok = !client->plugins[i].has_ops || add_ops(catalog, catalog->paths.items[i], error);
+        ok = !client->plugins[i].has_ops || ug_ops_add_plugin(&catalog->ops, catalog->paths.items[i], error);
     for (int i = 0; ok && i < client->num_kernels; i++) {
         const ug_kernel_info *info = &client->kernels[i];
         ug_entry *entry = UG_PUSH(catalog->entries, catalog->num_entries);
