@@ -69,6 +69,26 @@ bool ug_run_describe(ug_run *run, const ug_catalog *catalog, bool with_device, u
     return true;
 }
 
+bool ug_run_describe_suite(ug_run *run, const ug_suite *suite, ug_error *error)
+{
+    ug_names files = {0};
+    uint64_t all = 0;
+    bool ok = true;
+    for (int64_t i = 0; ok && i < suite->num_cases; i++) {
+        const char *file = suite->cases[i].c.file;
+        uint64_t digest = 0;
+        if (!file || ug_names_find(&files, file) >= 0)
+            continue;
+        ug_names_add(&files, file);
+        ok = ug_digest_file(file, &digest, error);
+        all = ug_digest_text(ug_show_digest(digest).text, all);
+    }
+    run->suite_text = ug_copy(suite->text);
+    run->files_digest = files.count > 0 ? ug_copy(ug_show_digest(all).text) : NULL;
+    ug_names_free(&files);
+    return ok;
+}
+
 static bool same(const char *a, const char *b)
 {
     return strcmp(a ? a : "", b ? b : "") == 0;
@@ -78,6 +98,8 @@ bool ug_run_continues(const ug_run *run, const ug_run *earlier, ug_error *error)
 {
     if (!same(run->suite_text, earlier->suite_text))
         return ug_fail(error, "the suite has changed");
+    if (!same(run->files_digest, earlier->files_digest))
+        return ug_fail(error, "a file of inputs that the suite names has changed");
     if (run->seed != earlier->seed)
         return ug_fail(error, "it had --seed %lld", (long long)earlier->seed);
     if (!same(run->shard, earlier->shard))

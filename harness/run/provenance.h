@@ -8,7 +8,10 @@
 /* The time, the host, the harness and the plugins. `with_device` adds the catalog's device. */
 bool ug_run_describe(ug_run *run, const ug_catalog *catalog, bool with_device, ug_error *error);
 
-/* Refuses to go on with results that came from another suite, seed, shard, device or plugin. */
+/* The suite's text, and a digest of the saved inputs that it names. */
+bool ug_run_describe_suite(ug_run *run, const ug_suite *suite, ug_error *error);
+
+/* Refuses to go on with results that came from another suite, file of inputs, seed, shard, device or plugin. */
 bool ug_run_continues(const ug_run *run, const ug_run *earlier, ug_error *error);
 
 const char *ug_version(void); /* "0.1.0 (COMMIT)" */

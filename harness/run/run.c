@@ -141,13 +141,12 @@ static bool begin(runner *r, ug_error *error)
     *run = ug_run_blank();
     run->command = ug_copy(options->judging.command);
     run->suite = ug_copy(options->suite);
-    run->suite_text = ug_copy(r->suite.text);
     run->seed = options->seed;
     run->threads = options->judging.threads;
     if (options->selection.num_shards > 1)
         run->shard =
             ug_format("%lld/%lld", (long long)options->selection.shard, (long long)options->selection.num_shards);
-    if (!ug_run_describe(run, &r->catalog, true, error))
+    if (!ug_run_describe(run, &r->catalog, true, error) || !ug_run_describe_suite(run, &r->suite, error))
         return false;
     if (!ug_run_continues(run, &r->records->runs[0], error))
         return ug_fail(error, "cannot resume %s: %s", output, error->message);

@@ -23,6 +23,7 @@ static const ug_column run_columns[] = {
     COLUMN(command, TEXT, "", "The command line"),
     COLUMN(suite, TEXT, "", "The suite, as the user named it"),
     COLUMN(suite_text, TEXT, "", "The suite's source"),
+    COLUMN(files_digest, TEXT, "", "A hash of the saved inputs that the suite names; empty if it names none"),
     COLUMN(seed, INTEGER, "", "The seed of the inputs"),
     COLUMN(shard, TEXT, "", "The part of the suite that was run, as 0/4; empty for all of it"),
     COLUMN(backend, TEXT, "", "host or cuda; none for check"),

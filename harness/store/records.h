@@ -110,6 +110,7 @@ typedef struct ug_run {
     char *command;
     char *suite; /* as the user named it */
     char *suite_text;
+    char *files_digest; /* of the saved inputs that the suite names; empty if it names none */
     int64_t seed;
     char *shard;   /* "0/4", or empty */
     char *backend; /* "host", "cuda"; "none" for `check` */

@@ -80,3 +80,15 @@ def test_a_suite_runs_kernels_on_saved_inputs(ulpgate, saved):
     (result,) = ulpgate.results("run", suite, "--no-timing")
     assert result["id"] == "rms_norm/bf16/rows=12,hidden=300,eps=1e-05/file:t.safetensors/portable"
     assert result["verdict"] == "pass"
+
+
+def test_resume_refuses_saved_inputs_that_have_changed(ulpgate, saved):
+    tensors = rms_norm()
+    file = saved(tensors | {"d_y": tensors["y"]})
+    suite = ulpgate.suite(f'sweep {{ op = "rms_norm", inputs = file("{file}"), kernels = "portable" }}')
+    run = ["run", suite, "--no-timing", "-o", "run.h5"]
+    first = ulpgate.results(*run)
+    assert ulpgate.results(*run, "--resume") == first
+    saved(tensors | {"d_y": tensors["x"]})
+    assert "a file of inputs that the suite names has changed" in ulpgate(*run, "--resume", status=2).stderr
+    assert ulpgate.results("report", "run.h5") == first
