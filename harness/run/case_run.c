@@ -190,9 +190,11 @@ static bool run_task(case_run *run, int64_t task, batch *b, ug_error *error)
         return false;
 
     ug_result_take_outcome(result, &outcome);
-    if (outcome.ending != UG_RAN)
+    /* Wrong outputs fail, even if a later launch ran out of memory. */
+    if (outcome.ending != UG_RAN && !(outcome.ending == UG_NOT_RUN && outcome.saved))
         return true;
-    ug_result_take_timings(result, &outcome.timings, method_name(run, entry), settings->client->device.gpu);
+    if (outcome.ending == UG_RAN)
+        ug_result_take_timings(result, &outcome.timings, method_name(run, entry), settings->client->device.gpu);
     ug_result_take_floor(result, entry->op->floor(run->planned->c, run->tensors), settings->run);
     point_into(run, outputs, false, b->candidates[b->count].outputs);
     b->same_as_decoy[b->count] = outcome.same_as_decoy;

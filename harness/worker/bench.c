@@ -175,6 +175,7 @@ static void enter(ug_bench *bench, ug_status (*function)(ug_call *), bool in_lau
     if (bench->status != UG_OK || !function)
         return;
     bench->scratch.in_launch = in_launch;
+    bench->scratch.refused_bytes = 0;
     shield(bench, true);
     stop(&bench->call, function(&bench->call), NULL);
     shield(bench, false);

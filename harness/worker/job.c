@@ -24,9 +24,16 @@ typedef struct work {
     const ug_memory_file *files;
 } work;
 
+/* After a fault nothing can be learnt from more launches: a changed input, for one, is no longer the case's. */
+static bool is_sound(const work *w)
+{
+    return w->outcome->faults[0] == '\0';
+}
+
+/* Running out of memory excuses no fault that came before it. */
 static bool end(work *w, ug_ending ending, const char *context, const char *why)
 {
-    w->outcome->ending = ending;
+    w->outcome->ending = ending == UG_NOT_RUN && !is_sound(w) ? UG_GAVE_UP : ending;
     UG_ADD_LINE(w->outcome->faults, "%s%s", context, why);
     return false;
 }
@@ -40,7 +47,7 @@ static bool settle(work *w, bool may_decline)
         return end(w, UG_CRASHED, "the device failed: ", error.message);
     if (bench->status == UG_OK)
         return true;
-    if (bench->scratch.refused_bytes > 0)
+    if (bench->status == UG_NO_ROOM && bench->scratch.refused_bytes > 0)
         return end(w, UG_NOT_RUN, "the device has no room for the kernel's scratch of ",
                    ug_show_bytes((double)bench->scratch.refused_bytes).text);
     if (bench->status == UG_NO_ROOM)
@@ -137,12 +144,6 @@ static void load(work *w, int file)
     ug_bench_load_inputs(&w->bench, w->files[file].data);
 }
 
-/* An input that was changed is no longer the case's, so nothing can be learnt from more launches. */
-static bool is_sound(const work *w)
-{
-    return w->outcome->faults[0] == '\0';
-}
-
 static bool check(work *w, prints *judged)
 {
     prints decoy, again;
@@ -156,6 +157,7 @@ static bool check(work *w, prints *judged)
         return false;
     ug_say_chore("the saving of the outputs");
     ug_bench_save_outputs(&w->bench, w->files[UG_OUTPUT_FILE].data);
+    w->outcome->saved = true;
     w->outcome->same_as_decoy = memcmp(&decoy, judged, sizeof decoy) == 0;
     snprintf(w->outcome->checks, sizeof w->outcome->checks, "%s inputs second_launch%s%s",
              w->bench.kernel->flags & UG_OWN_MEMORY ? "input_guards" : "poison guards", replay ? " graph" : "",

@@ -77,7 +77,7 @@ typedef struct ug_timings {
 typedef enum ug_ending {
     UG_RAN,        /* the outputs are in their file; `faults` may still hold something */
     UG_NOT_RUN,    /* declined, or too large */
-    UG_GAVE_UP,    /* the kernel failed before it gave outputs */
+    UG_GAVE_UP,    /* the kernel failed, or ran out of memory after a fault */
     UG_CRASHED,    /* the worker, or the device's context, is lost */
     UG_TIMED_OUT,  /* likewise */
     UG_INTERRUPTED /* by the user */
@@ -89,6 +89,7 @@ typedef struct ug_outcome {
     char warnings[1024];       /* a line each */
     char checks[UG_LIST_SIZE]; /* those that were applied */
     bool trespassed;           /* it wrote in a guard */
+    bool saved;                /* the outputs reached their file, whatever came after */
     bool same_as_decoy;        /* every output had the same bits for the decoys */
     int64_t peak_bytes;
     ug_timings timings;

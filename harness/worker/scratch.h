@@ -17,7 +17,7 @@ typedef struct ug_scratch {
     int64_t count;
     bool in_launch;
     int64_t live_bytes, peak_bytes;
-    int64_t refused_bytes; /* of the last request that found no room */
+    int64_t refused_bytes; /* of the last request that found no room, in this call of the kernel */
 } ug_scratch;
 
 /* A block that is new is filled with `poison`. */

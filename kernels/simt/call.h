@@ -77,7 +77,7 @@ class Call
     {
         void *memory = raw->allocate(raw, size_t(count) * sizeof(T));
         if (!memory)
-            fail("no memory for scratch");
+            stop(UG_NO_ROOM, "no memory for scratch");
         return static_cast<T *>(memory);
     }
 

@@ -25,6 +25,12 @@ HOST = [
     ("hangs", "timeout", "the first launch took more than 2 s"),
     ("declines", "skipped", "not today"),
     ("is_greedy", "skipped", "no room for the kernel's scratch of 1.00 PiB"),
+    ("makes_do", "pass", ""),
+    ("makes_do_then_gives_up", "fail", "no luck"),
+    ("writes_after_then_runs_out", "fail", "past the end of y"),
+    ("runs_out_late", "skipped", "no room for the kernel's scratch"),
+    ("errs_then_runs_out", "fail", "y: 1 of 35 elements are outside their budget"),
+    ("errs_then_runs_out_when_timed", "fail", "y: 1 of 35 elements are outside their budget"),
     ("elsewhere", "skipped", "it is for sm_90, not host"),
 ]
 

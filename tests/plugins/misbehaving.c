@@ -152,8 +152,15 @@ static ug_status gives_up(ug_call *call)
 
 static ug_status is_greedy(ug_call *call)
 {
-    return call->allocate(call, (size_t)1 << 50) ? UG_OK : UG_FAILED;
+    return call->allocate(call, (size_t)1 << 50) ? UG_OK : UG_NO_ROOM;
 }
+
+THEN(makes_do, is_greedy(call))
+THEN(makes_do_then_gives_up, is_greedy(call); return gives_up(call))
+THEN(writes_after_then_runs_out, y[rows_of(call) * cols_of(call)] = 0; if (launches++ == 1) return is_greedy(call))
+THEN(runs_out_late, if (launches++ == 2) return is_greedy(call))
+THEN(errs_then_runs_out, y[0] += 1; if (launches++ == 2) return is_greedy(call))
+THEN(errs_then_runs_out_when_timed, y[0] += 1; if (launches++ == 4) return is_greedy(call))
 
 /* For the tests of interruption: MISBEHAVING_STOP_AT names the `rows` at which it waits for ever. */
 static ug_status stalls(ug_call *call)
@@ -194,6 +201,12 @@ static const ug_kernel *const kernels[] = {
     PLAIN(caches),
     PLAIN(gives_up),
     PLAIN(is_greedy),
+    PLAIN(makes_do),
+    PLAIN(makes_do_then_gives_up),
+    PLAIN(writes_after_then_runs_out),
+    PLAIN(runs_out_late),
+    PLAIN(errs_then_runs_out),
+    PLAIN(errs_then_runs_out_when_timed),
     PLAIN(stalls),
     KERNEL(declines, honest, .prepare = declines),
     KERNEL(changes_input_openly, changes_input, .overwrites = "x"),

@@ -20,7 +20,7 @@ typedef enum ug_status {
     UG_OK,
     UG_DECLINED, /* from prepare: the kernel does not serve this case, and the result is `skipped` */
     UG_FAILED,   /* the result is `fail` */
-    UG_NO_ROOM   /* an allocator of its own ran out of memory: the result is `skipped` */
+    UG_NO_ROOM   /* `allocate`, or an allocator of its own, ran out of memory: the result is `skipped` */
 } ug_status;
 
 /* One kernel on one case. The same call, with the same buffers, is handed to prepare and to every launch. */
