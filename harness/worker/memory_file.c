@@ -12,12 +12,12 @@
 
 enum { PIECE = 16 << 20, PAGE = 4096 };
 
-static bool map(ug_memory_file *file, int descriptor, int protection, int flags, ug_error *error)
+static bool map(ug_memory_file *file, int descriptor, int protection, ug_error *error)
 {
     struct stat status = {0};
     void *data = MAP_FAILED;
     if (fstat(descriptor, &status) == 0)
-        data = mmap(NULL, (size_t)status.st_size, protection, MAP_SHARED | flags, descriptor, 0);
+        data = mmap(NULL, (size_t)status.st_size, protection, MAP_SHARED, descriptor, 0);
     if (data == MAP_FAILED) {
         ug_fail(error, "cannot map %s of shared memory: %s", ug_show_bytes((double)status.st_size).text,
                 strerror(errno));
@@ -45,7 +45,7 @@ bool ug_memory_file_create(ug_memory_file *file, int64_t bytes, int threads, ug_
             close(descriptor);
         return false;
     }
-    if (!map(file, descriptor, PROT_READ | PROT_WRITE, 0, error))
+    if (!map(file, descriptor, PROT_READ | PROT_WRITE, error))
         return false;
     ug_parallel(threads, (ug_loop){.count = (bytes + PIECE - 1) / PIECE, .context = file, .work = touch});
     return true;
@@ -53,7 +53,7 @@ bool ug_memory_file_create(ug_memory_file *file, int64_t bytes, int threads, ug_
 
 bool ug_memory_file_map(ug_memory_file *file, int descriptor, bool writable, ug_error *error)
 {
-    return map(file, descriptor, PROT_READ | (writable ? PROT_WRITE : 0), MAP_POPULATE, error);
+    return map(file, descriptor, PROT_READ | (writable ? PROT_WRITE : 0), error);
 }
 
 void ug_memory_file_close(ug_memory_file *file)

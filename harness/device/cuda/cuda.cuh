@@ -21,6 +21,10 @@ bool wait(ug_error *error);
 /* A library of the toolkit, from the loader's path or the toolkit's usual folders; nullptr if it is in none. */
 void *open_toolkit_library(const char *name);
 
+/* transfer.cu. False if it leaves the copy to the caller: a small one, or one that is not to or from pageable memory.
+ */
+bool transfer(char *to, const char *from, int64_t bytes);
+
 /* timer.cu */
 void open_timer(const cudaDeviceProp &properties);
 void evict_cache();

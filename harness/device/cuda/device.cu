@@ -41,11 +41,11 @@ void release(void *memory)
 /* With pageable memory on the host's side, these calls return only once that side is done with. */
 void copy(ug_region to, ug_region from)
 {
-    if (ug_region_is_flat(to) && ug_region_is_flat(from))
-        CHECK(cudaMemcpyAsync(to.data, from.data, to.rows * to.row_bytes, cudaMemcpyDefault, stream));
-    else
+    if (!ug_region_is_flat(to) || !ug_region_is_flat(from))
         CHECK(cudaMemcpy2DAsync(to.data, to.pitch, from.data, from.pitch, to.row_bytes, to.rows, cudaMemcpyDefault,
                                 stream));
+    else if (!transfer(to.data, from.data, to.rows * to.row_bytes))
+        CHECK(cudaMemcpyAsync(to.data, from.data, to.rows * to.row_bytes, cudaMemcpyDefault, stream));
 }
 
 void fill(ug_region to, int byte)
