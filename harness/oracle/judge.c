@@ -163,6 +163,48 @@ static void note_worst(const marks *m, const ug_exhibit *e, ug_tally *tally, dou
     }
 }
 
+double ug_bin_top_ulps(int bin)
+{
+    return bin + 1 < UG_NUM_BINS ? ldexp(0.5, bin) : INFINITY;
+}
+
+/* The exponent of |ulps|, rounded up, counted from that of a half. */
+static inline uint8_t bin_of(double ulps)
+{
+    const double size = ug_larger(fabs(ulps), 0.5), bounded = size < 0x1p100 ? size : 0x1p100;
+    uint64_t bits;
+    memcpy(&bits, &bounded, sizeof bits);
+    return (uint8_t)(((bits - 1) >> 52) - 1021);
+}
+
+/* Counts bytes, a vector at a time, and stops at the first bin that no error passes. */
+UG_VECTORISED static void count_bins(const marks *m, int64_t n, ug_tally *tally)
+{
+    uint8_t bins[UG_STRIP] = {0};
+    UG_EACH (i, n)
+        bins[i] = bin_of(m->ulps[i]);
+    for (int bin = 0; bin + 1 < UG_NUM_BINS; bin++) {
+        uint16_t past = 0;
+        for (int i = 0; i < UG_STRIP; i++)
+            past += bins[i] > (uint8_t)bin;
+        if (past == 0)
+            break;
+        tally->past_bin[bin] += past;
+    }
+}
+
+/* A wrong integer, NaN or infinity has no error in ulps, and goes in the last bin. */
+static void count_failures(const marks *m, int64_t n, ug_tally *tally)
+{
+    int64_t sizeless = 0;
+    for (int64_t i = 0; i < n; i++) {
+        tally->failed += m->used[i] > 1;
+        sizeless += m->used[i] > 1 && m->ulps[i] == 0;
+    }
+    for (int bin = 0; bin + 1 < UG_NUM_BINS; bin++)
+        tally->past_bin[bin] += sizeless;
+}
+
 UG_VECTORISED void ug_judge_strip(const ug_exhibit *exhibit, ug_tally *tally, ug_spread *spread)
 {
     const int64_t n = exhibit->count;
@@ -172,8 +214,8 @@ UG_VECTORISED void ug_judge_strip(const ug_exhibit *exhibit, ug_tally *tally, ug
     const double most_used = ug_largest(m.used, n);
     if (most_used > tally->worst.used || tally->judged == 0)
         note_worst(&m, exhibit, tally, most_used);
-    for (int64_t i = 0; most_used > 1 && i < n; i++)
-        tally->failed += m.used[i] > 1;
+    if (most_used > 1)
+        count_failures(&m, n, tally);
 
     double squares[UG_STRIP];
     UG_EACH (i, n)
@@ -182,7 +224,10 @@ UG_VECTORISED void ug_judge_strip(const ug_exhibit *exhibit, ug_tally *tally, ug
     tally->rounded += (int64_t)ug_add_up(m.rounded, n);
     tally->ulps_outward += ug_add_up(m.ulps, n);
     tally->ulps_squared += ug_add_up(squares, n);
-    tally->max_ulps = ug_larger(sqrt(ug_largest(squares, n)), tally->max_ulps);
+    const double max_ulps = sqrt(ug_largest(squares, n));
+    tally->max_ulps = ug_larger(max_ulps, tally->max_ulps);
+    if (max_ulps > 0.5)
+        count_bins(&m, n, tally);
     if (spread && exhibit->expected->noisy)
         sample_spread(&m, exhibit, tally, spread);
 }
@@ -198,6 +243,8 @@ void ug_tally_move(ug_tally *to, ug_tally *from)
     to->ulps_outward += from->ulps_outward;
     to->max_ulps = ug_larger(from->max_ulps, to->max_ulps);
     to->max_deviations_squared = ug_larger(from->max_deviations_squared, to->max_deviations_squared);
+    for (int bin = 0; bin < UG_NUM_BINS; bin++)
+        to->past_bin[bin] += from->past_bin[bin];
     *from = (ug_tally){0};
 }
 
@@ -227,7 +274,7 @@ static double spread_used(const ug_tally *tally, ug_spread *spread)
 ug_score ug_score_of(const ug_tally *tally, ug_spread *spread)
 {
     const double judged = (double)tally->judged, unless_none = judged > 0 ? 1 : NAN;
-    return (ug_score){
+    ug_score score = {
         .judged = tally->judged,
         .failed = tally->failed,
         .budget_used = tally->worst.used * unless_none,
@@ -241,4 +288,7 @@ ug_score ug_score_of(const ug_tally *tally, ug_spread *spread)
         .worst_exact = tally->worst.exact * unless_none,
         .worst_budget = tally->worst.budget * unless_none,
     };
+    for (int bin = 0; bin < UG_NUM_BINS; bin++)
+        score.histogram[bin] = (bin ? tally->past_bin[bin - 1] : tally->judged) - tally->past_bin[bin];
+    return score;
 }

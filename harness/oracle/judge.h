@@ -10,6 +10,7 @@ typedef struct ug_tally {
     int64_t judged, failed, rounded;
     double ulps_squared, ulps_outward, max_ulps;
     double max_deviations_squared;
+    int64_t past_bin[UG_NUM_BINS]; /* errors that are too large for each bin */
     struct ug_worst {
         double used, stored, exact, budget;
         int64_t index;

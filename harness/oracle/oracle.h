@@ -21,6 +21,10 @@ typedef struct ug_trial {
 
 const char *ug_trial_engine(const ug_trial *trial); /* the name of the one that it gets */
 
+/* Bin 0 holds errors of up to half an ulp, each next one up to twice as much, and the last all the rest. */
+enum { UG_NUM_BINS = 16 };
+double ug_bin_top_ulps(int bin);
+
 /* The fields mean what they do in store/records.h. */
 typedef struct ug_score {
     ug_dtype dtype;
@@ -29,6 +33,7 @@ typedef struct ug_score {
     double max_ulps, rms_ulps, bias_ulps, share_rounded;
     int64_t worst_index;
     double worst_stored, worst_exact, worst_budget;
+    int64_t histogram[UG_NUM_BINS]; /* of the judged elements */
 } ug_score;
 
 /* One kernel's outputs, indexed like the signature. Those with no data are not judged. */

@@ -94,7 +94,7 @@ void ug_result_take_floor(ug_result *result, ug_work work, const ug_run *run)
 
 static ug_output output_of(const char *name, const ug_tensor *stored, const ug_score *score, int threads)
 {
-    return (ug_output){
+    ug_output output = {
         .tensor = ug_copy(name),
         .dtype = ug_copy(ug_dtype_name(score->dtype)),
         .elements = score->elements,
@@ -112,6 +112,10 @@ static ug_output output_of(const char *name, const ug_tensor *stored, const ug_s
         .worst_budget = score->worst_budget,
         .digest = ug_copy(ug_show_digest(ug_digest(stored->data, ug_tensor_bytes(stored), threads)).text),
     };
+    for (int bin = 0; bin < UG_NUM_BINS; bin++)
+        if (score->histogram[bin] > 0)
+            *UG_PUSH(output.bins, output.num_bins) = (ug_bin){ug_bin_top_ulps(bin), score->histogram[bin]};
+    return output;
 }
 
 static void blame_output(ug_result *result, const ug_case *c, const ug_output *output)

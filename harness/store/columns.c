@@ -64,6 +64,13 @@ static const ug_column output_columns[] = {
 };
 #undef RECORD
 
+#define RECORD ug_bin
+static const ug_column bin_columns[] = {
+    COLUMN(top_ulps, REAL, "ulp", "The largest error that the bin takes: 0.5, 1, 2, ... 8192, or infinity"),
+    COLUMN(elements, COUNT, "", "Judged elements whose error is at most that, and too large for the bin before"),
+};
+#undef RECORD
+
 #define RECORD ug_sample
 static const ug_column sample_columns[] = {
     COLUMN(time_ns, REAL, "ns", "Forward plus backward"),
@@ -118,11 +125,13 @@ static const ug_column result_columns[] = {
 #undef RECORD
 
 static const ug_list run_lists[] = {LIST(ug_run, plugins)};
+static const ug_list output_lists[] = {LIST(ug_output, bins)};
 static const ug_list result_lists[] = {LIST(ug_result, outputs), LIST(ug_result, samples)};
 static const ug_list root_lists[] = {LIST(ug_records, runs), LIST(ug_records, results)};
 
 const ug_table ug_plugins_table = {"plugins", "plugin", sizeof(ug_plugin_record), ALL(plugin_columns)};
-const ug_table ug_outputs_table = {"outputs", "output", sizeof(ug_output), ALL(output_columns)};
+const ug_table ug_bins_table = {"bins", "bin", sizeof(ug_bin), ALL(bin_columns)};
+const ug_table ug_outputs_table = {"outputs", "output", sizeof(ug_output), ALL(output_columns), ALL(output_lists)};
 const ug_table ug_samples_table = {"samples", "sample", sizeof(ug_sample), ALL(sample_columns)};
 const ug_table ug_runs_table = {"runs", "run", sizeof(ug_run), ALL(run_columns), ALL(run_lists)};
 const ug_table ug_results_table = {"results", "result", sizeof(ug_result), ALL(result_columns), ALL(result_lists)};

@@ -1,7 +1,8 @@
 /* The records as tables of typed columns. Blanking, freeing and every file format walk these, and know no field by
  * name.
  *
- * The tables form a tree: ug_records holds runs and results, a run its plugins, a result its outputs and samples. */
+ * The tables form a tree: ug_records holds runs and results, a run its plugins, a result its outputs and samples,
+ * an output its bins. */
 #ifndef UG_STORE_COLUMNS_H
 #define UG_STORE_COLUMNS_H
 
@@ -44,6 +45,7 @@ struct ug_table {
 
 extern const ug_table ug_records_table; /* the root: no name, no columns */
 extern const ug_table ug_runs_table, ug_plugins_table, ug_results_table, ug_outputs_table, ug_samples_table;
+extern const ug_table ug_bins_table;
 
 void ug_record_blank(const ug_table *table, void *record);
 void ug_record_free(const ug_table *table, void *record); /* and leaves it blank */

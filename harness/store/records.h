@@ -19,6 +19,12 @@ typedef enum ug_verdict {
 const char *ug_verdict_name(ug_verdict verdict);
 bool ug_verdict_is_bad(ug_verdict verdict); /* fail, crash, timeout or undecided: the exit status is 1 */
 
+/* The judged elements of an output whose error is at most `top_ulps`, and too large for the bin before. */
+typedef struct ug_bin {
+    double top_ulps; /* 0.5, 1, 2, ... 8192, infinity */
+    int64_t elements;
+} ug_bin;
+
 /* One output tensor of one result. */
 typedef struct ug_output {
     char *tensor;
@@ -37,6 +43,9 @@ typedef struct ug_output {
     double worst_exact;
     double worst_budget;
     char *digest; /* of the bits: 16 hex digits */
+
+    ug_bin *bins; /* the histogram of its errors, less the empty bins */
+    int64_t num_bins;
 } ug_output;
 
 /* One timed launch. */

@@ -19,7 +19,7 @@ def _column(dataset: Any) -> Any:
 
 
 def load(path: str | os.PathLike[str]) -> dict[str, Table]:
-    """The tables of a file that `ulpgate run -o` wrote: runs, plugins, results, outputs and samples.
+    """The tables of a file that `ulpgate run -o` wrote: runs, plugins, results, outputs, bins and samples.
 
     Each is a dict of columns, so `pandas.DataFrame(load(path)["results"])` is a frame.
     """

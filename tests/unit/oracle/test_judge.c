@@ -217,6 +217,22 @@ TEST(the_figures_describe_the_errors)
     sample_free(s);
 }
 
+TEST(each_error_falls_in_one_bin)
+{
+    /* In ulps of 1.5 in f32. A bin takes its top; the last also takes what is not a number. */
+    static const double errors[] = {1, -1, 2, -3, 4, 5, 8192, -8193, 1e30, NAN, INFINITY};
+    static const int64_t wanted[UG_NUM_BINS] = {900 - UG_COUNT(errors), 2, 1, 2, 1, [14] = 1, 4};
+    sample *s = toy(identity, UG_F32, 3, 300);
+    for (int i = 0; i < 900; i++) {
+        ug_tensor_set(tensor_of(s, "x"), i, 1.5);
+        ug_tensor_set(tensor_of(s, "y"), i, 1.5 + (i % 80 == 79 ? errors[i / 80] * 0x1p-23 : 0));
+    }
+    assert_false(passes(s));
+    assert_memory_equal(score_of(s, "y")->histogram, wanted, sizeof wanted);
+    assert_true(ug_bin_top_ulps(0) == 0.5 && ug_bin_top_ulps(14) == 8192 && isinf(ug_bin_top_ulps(15)));
+    sample_free(s);
+}
+
 TEST(the_number_of_threads_changes_no_figure)
 {
     sample *s = sample_new(case_from("rms_norm bf16 normal rows=700 hidden=300"), NULL, 3);
@@ -233,6 +249,7 @@ TEST(the_number_of_threads_changes_no_figure)
             continue;
         assert_true(a->failed == b->failed && a->worst_index == b->worst_index && a->budget_used == b->budget_used);
         assert_true(a->rms_ulps == b->rms_ulps && a->bias_ulps == b->bias_ulps && a->spread_used == b->spread_used);
+        assert_memory_equal(a->histogram, b->histogram, sizeof a->histogram);
     }
     sample_free(s);
 }
@@ -293,6 +310,7 @@ int main(void)
         cmocka_unit_test(sums_of_small_integers_are_exact_and_others_grow_with_depth),
         cmocka_unit_test(the_spread_test_rejects_noise_that_the_worst_case_admits),
         cmocka_unit_test(the_figures_describe_the_errors),
+        cmocka_unit_test(each_error_falls_in_one_bin),
         cmocka_unit_test(the_number_of_threads_changes_no_figure),
         cmocka_unit_test(a_failure_names_the_contracts_that_admit_it),
         cmocka_unit_test(a_faulty_oracle_is_an_error_and_not_a_verdict),
