@@ -8,12 +8,14 @@ typedef struct slopes {
 } slopes;
 
 /* Own errors, in units of UG_ROUNDOFF; 2 ulps are 4 of them. A division may be a reciprocal and a product. A sigmoid
- * may be two exps, a sum and a division. */
-static const double roundoffs[] = {[UG_ADD] = 1, [UG_SUB] = 1,  [UG_MUL] = 1,      [UG_DIV] = 5,  [UG_EXP] = 4,
-                                   [UG_LOG] = 4, [UG_TANH] = 4, [UG_SIGMOID] = 14, [UG_RSQRT] = 4};
+ * may be two exps, a sum and a division, and a root may be x rsqrt(x). CUDA's powf is within 4 ulps. */
+static const double roundoffs[] = {
+    [UG_ADD] = 1,      [UG_SUB] = 1,   [UG_MUL] = 1,  [UG_DIV] = 5, [UG_EXP] = 4, [UG_LOG] = 4, [UG_TANH] = 4,
+    [UG_SIGMOID] = 14, [UG_RSQRT] = 4, [UG_SQRT] = 5, [UG_POW] = 8, [UG_ERF] = 4, [UG_SIN] = 4, [UG_COS] = 4};
 
 #define EXP_ARGUMENT_ROUNDINGS 3 /* a constant, its product with log2(e), and the product with x */
 #define LOG_ARGUMENT_ROUNDINGS 8 /* near 1, a hardware log has an absolute error */
+#define ANGLE_ROUNDINGS 2        /* 1 / pi and its product with x, as for sincospi */
 
 static inline double width(const ug_strip *x, int64_t i)
 {
@@ -55,6 +57,55 @@ UG_VECTORISED static void find_exponential_slopes(ug_function f, slopes *s, cons
     for (int64_t i = 0; i < n; i++)
         if (growth[i] > 1)
             s->a[i] = steepest(f, x->value[i], growth[i] / rate);
+}
+
+/* The tangent is vertical at 0, so this is the chord to the range's lower end. Where the range holds 0, it makes the
+ * error the root of the operand's. */
+UG_VECTORISED static void find_root_slopes(slopes *s, ug_strip x, int64_t n)
+{
+    UG_EACH (i, n) {
+        const double reach = width(&x, i);
+        s->a[i] = 1 / (sqrt(ug_larger(x.value[i], reach)) + sqrt(clearance(x.value[i], reach)));
+        s->b[i] = s->argument[i] = 0;
+    }
+}
+
+/* A power is monotonic in each operand, so it is largest at an end of the exponent's range. */
+static double largest_power(double base, double exponent, double reach)
+{
+    return fmax(pow(base, exponent - reach), pow(base, exponent + reach));
+}
+
+/* First the exponent moves, at the exact base; then the base, at any exponent. */
+static void find_power_slopes(slopes *s, const ug_strip *a, const ug_strip *b, int64_t n)
+{
+    for (int64_t i = 0; i < n; i++) {
+        const double base = a->value[i], exponent = b->value[i], reach = b->drift[i] + b->noise[i];
+        const double lowered = fmax(largest_power(clearance(base, width(a, i)), exponent - 1, reach),
+                                    largest_power(base + width(a, i), exponent - 1, reach));
+        s->a[i] = (fabs(exponent) + reach) * lowered;
+        s->b[i] = base == 0 ? 0 : fabs(log(base)) * largest_power(base, exponent, reach);
+        s->argument[i] = 0;
+    }
+}
+
+static void find_erf_slopes(slopes *s, const ug_strip *x, int64_t n)
+{
+    for (int64_t i = 0; i < n; i++) {
+        const double least = clearance(fabs(x->value[i]), width(x, i));
+        s->a[i] = M_2_SQRTPI * exp(-least * least);
+        s->b[i] = s->argument[i] = 0;
+    }
+}
+
+/* Within t of x, a sine or cosine v moves by at most t sqrt(1 - v^2) + t^2 / 2, and by at most t. */
+static void find_wave_slopes(slopes *s, const double *v, const ug_strip *x, int64_t n)
+{
+    for (int64_t i = 0; i < n; i++) {
+        s->argument[i] = ANGLE_ROUNDINGS * UG_ROUNDOFF * fabs(x->value[i]);
+        s->a[i] = fmin(sqrt(1 - v[i] * v[i]) + (width(x, i) + s->argument[i]) / 2, 1);
+        s->b[i] = 0;
+    }
 }
 
 UG_VECTORISED static void find_slopes(ug_function f, slopes *s, const double *v, ug_strip a, ug_strip b, int64_t n)
@@ -99,6 +150,19 @@ UG_VECTORISED static void find_slopes(ug_function f, slopes *s, const double *v,
     case UG_TANH:
     case UG_SIGMOID:
         find_exponential_slopes(f, s, v, &a, n);
+        break;
+    case UG_SQRT:
+        find_root_slopes(s, a, n);
+        break;
+    case UG_POW:
+        find_power_slopes(s, &a, &b, n);
+        break;
+    case UG_ERF:
+        find_erf_slopes(s, &a, n);
+        break;
+    case UG_SIN:
+    case UG_COS:
+        find_wave_slopes(s, v, &a, n);
         break;
     }
 }

@@ -59,6 +59,20 @@ UG_VECTORISED static void apply(ug_function f, const ug_strip *out, const ug_str
         UG_EACH (i, n)
             v[i] = 1 / sqrt(x[i]);
         break;
+    case UG_SQRT:
+        UG_EACH (i, n)
+            v[i] = sqrt(x[i]);
+        break;
+    case UG_POW:
+        for (int64_t i = 0; i < n; i++)
+            v[i] = pow(x[i], y[i]);
+        break;
+    case UG_ERF:
+    case UG_SIN:
+    case UG_COS:
+        for (int64_t i = 0; i < n; i++)
+            v[i] = (f == UG_ERF ? erf : f == UG_SIN ? sin : cos)(x[i]);
+        break;
     }
 }
 

@@ -35,6 +35,21 @@ static void compute(ug_function f, mpfr_ptr out, mpfr_srcptr a, mpfr_srcptr b)
     case UG_RSQRT:
         mpfr_rec_sqrt(out, a, MPFR_RNDN);
         break;
+    case UG_SQRT:
+        mpfr_sqrt(out, a, MPFR_RNDN);
+        break;
+    case UG_POW:
+        mpfr_pow(out, a, b, MPFR_RNDN);
+        break;
+    case UG_ERF:
+        mpfr_erf(out, a, MPFR_RNDN);
+        break;
+    case UG_SIN:
+        mpfr_sin(out, a, MPFR_RNDN);
+        break;
+    case UG_COS:
+        mpfr_cos(out, a, MPFR_RNDN);
+        break;
     }
 }
 

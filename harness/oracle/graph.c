@@ -173,6 +173,21 @@ ug_val ug_one_hot(ug_ref *r, int64_t cols, int64_t col)
     return new_node(r, (ug_node){one_hot, 1, cols, .index = col}, false, false);
 }
 
+static void iota(ug_ref *r, ug_val node, ug_place at)
+{
+    (void)r;
+    for (int64_t i = 0; i < at.count; i++)
+        node->strip.value[i] = (double)(at.col + i);
+    ug_strip_adopt(&node->strip, at.count);
+}
+
+ug_val ug_iota(ug_ref *r, int64_t cols)
+{
+    if (cols < 1)
+        return ug_mistake(r, "a row cannot have %lld columns", (long long)cols);
+    return new_node(r, (ug_node){iota, 1, cols}, false, false);
+}
+
 static void apply(ug_ref *r, ug_val node, ug_place at)
 {
     const ug_strip a = ug_pull(r, node->a, at), b = ug_pull(r, node->b, at);
@@ -232,6 +247,31 @@ ug_val ug_sigmoid(ug_ref *r, ug_val x)
 ug_val ug_rsqrt(ug_ref *r, ug_val x)
 {
     return function(r, UG_RSQRT, x, x);
+}
+
+ug_val ug_sqrt(ug_ref *r, ug_val x)
+{
+    return function(r, UG_SQRT, x, x);
+}
+
+ug_val ug_erf(ug_ref *r, ug_val x)
+{
+    return function(r, UG_ERF, x, x);
+}
+
+ug_val ug_sin(ug_ref *r, ug_val x)
+{
+    return function(r, UG_SIN, x, x);
+}
+
+ug_val ug_cos(ug_ref *r, ug_val x)
+{
+    return function(r, UG_COS, x, x);
+}
+
+ug_val ug_pow(ug_ref *r, ug_val base, ug_val exponent)
+{
+    return function(r, UG_POW, base, exponent);
 }
 
 /* Pulls the operand, and starts the node's strip as a copy of it. */

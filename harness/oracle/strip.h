@@ -74,11 +74,16 @@ typedef enum ug_function {
     UG_SUB,
     UG_MUL,
     UG_DIV,
+    UG_POW,
     UG_EXP, /* from here on, of one operand */
     UG_LOG,
     UG_TANH,
     UG_SIGMOID,
-    UG_RSQRT
+    UG_RSQRT,
+    UG_SQRT,
+    UG_ERF,
+    UG_SIN,
+    UG_COS
 } ug_function;
 
 #endif

@@ -39,6 +39,7 @@ ug_val ug_load(ug_ref *r, int tensor, ug_span rows);
 ug_val ug_scalar(ug_ref *r, int param);      /* as f32 */
 ug_val ug_constant(ug_ref *r, double value); /* one that f32 cannot hold carries that rounding */
 ug_val ug_one_hot(ug_ref *r, int64_t cols, int64_t col);
+ug_val ug_iota(ug_ref *r, int64_t cols); /* the row 0, 1, 2, ... */
 
 /* f32 arithmetic. */
 ug_val ug_add(ug_ref *r, ug_val a, ug_val b);
@@ -50,6 +51,11 @@ ug_val ug_log(ug_ref *r, ug_val x);
 ug_val ug_tanh(ug_ref *r, ug_val x);
 ug_val ug_sigmoid(ug_ref *r, ug_val x);
 ug_val ug_rsqrt(ug_ref *r, ug_val x);
+ug_val ug_sqrt(ug_ref *r, ug_val x); /* of what cannot be negative in a kernel either, such as a sum of squares */
+ug_val ug_pow(ug_ref *r, ug_val base, ug_val exponent); /* void if the base is negative */
+ug_val ug_erf(ug_ref *r, ug_val x);
+ug_val ug_sin(ug_ref *r, ug_val x);
+ug_val ug_cos(ug_ref *r, ug_val x);
 
 /* Comparisons, which do not round. Where x is within its budget of an end, ug_inside admits both 0 and 1. */
 ug_val ug_clamp(ug_ref *r, ug_val x, double low, double high);
@@ -69,6 +75,11 @@ ug_val ug_reworked(ug_ref *r, ug_val x, int roundings);
 
 /* Marks roundings that many elements have in common, so that the spread test does not expect them to average out. */
 ug_val ug_shared(ug_ref *r, ug_val x);
+
+/* Columns moved about, with their budgets. */
+ug_val ug_columns(ug_ref *r, ug_val x, int64_t first, int64_t count, int64_t step);
+ug_val ug_join(ug_ref *r, ug_val left, ug_val right);
+ug_val ug_interleave(ug_ref *r, ug_val even, ug_val odd);
 
 /* From each row, one column. */
 ug_val ug_column(ug_ref *r, ug_val x, int64_t col);
