@@ -135,6 +135,13 @@ static inline uint32_t hash_of(double x)
     return hash ^ hash >> 16;
 }
 
+/* -1 if no rounding is predicted. */
+static inline double deviations_squared(double excess, double drift, double variance)
+{
+    const double beyond_drift = ug_larger(excess - drift, 0);
+    return variance > 0 ? beyond_drift * beyond_drift / variance : -1;
+}
+
 UG_VECTORISED static void sample_spread(const marks *m, const ug_exhibit *e, ug_tally *tally, ug_spread *spread)
 {
     const ug_strip x = *e->expected;
@@ -142,8 +149,7 @@ UG_VECTORISED static void sample_spread(const marks *m, const ug_exhibit *e, ug_
     double squared[UG_STRIP];
     uint32_t hashes[UG_STRIP];
     UG_EACH (i, n) {
-        const double beyond_drift = ug_larger(m->excess[i] - x.drift[i], 0);
-        squared[i] = x.variance[i] > 0 ? beyond_drift * beyond_drift / x.variance[i] : -1;
+        squared[i] = deviations_squared(m->excess[i], x.drift[i], x.variance[i]);
         hashes[i] = hash_of(x.value[i]);
     }
     tally->max_deviations_squared = ug_larger(ug_largest(squared, n), tally->max_deviations_squared);
@@ -230,6 +236,22 @@ UG_VECTORISED void ug_judge_strip(const ug_exhibit *exhibit, ug_tally *tally, ug
         count_bins(&m, n, tally);
     if (spread && exhibit->expected->noisy)
         sample_spread(&m, exhibit, tally, spread);
+}
+
+void ug_show_strip(const ug_exhibit *exhibit, int tensor, bool spread, const ug_watcher *watcher)
+{
+    const ug_strip *x = exhibit->expected;
+    double budget[UG_STRIP], deviations[UG_STRIP];
+    marks m;
+    mark(&m, exhibit);
+    for (int64_t i = 0; i < exhibit->count; i++) {
+        const double squared = spread ? deviations_squared(m.excess[i], x->drift[i], x->variance[i]) : 0;
+        budget[i] = ug_strip_budget(x, i);
+        deviations[i] = sqrt(ug_larger(squared, 0));
+        m.used[i] = m.judged[i] != 0 ? m.used[i] : NAN;
+    }
+    watcher->see(watcher->context, &(ug_sighting){tensor, exhibit->first, exhibit->count, m.stored, x->value, budget,
+                                                  m.used, deviations});
 }
 
 void ug_tally_move(ug_tally *to, ug_tally *from)

@@ -39,6 +39,8 @@ typedef struct ug_exhibit {
 /* `spread` is NULL where that test does not apply. */
 void ug_judge_strip(const ug_exhibit *exhibit, ug_tally *tally, ug_spread *spread);
 
+void ug_show_strip(const ug_exhibit *exhibit, int tensor, bool spread, const ug_watcher *watcher);
+
 /* These add the second to the first, and empty it. Tallies must be merged in a fixed order. */
 void ug_tally_move(ug_tally *to, ug_tally *from);
 void ug_spread_move(ug_spread *to, ug_spread *from);

@@ -128,6 +128,14 @@ bool ug_find_admitting(const ug_trial *trial, const ug_candidate *candidates, in
     return ok;
 }
 
+bool ug_watch(const ug_trial *trial, const ug_candidate *candidate, ug_watcher watcher, ug_error *error)
+{
+    ug_candidate copy = *candidate;
+    ug_pass pass = {
+        .trial = trial, .candidates = &copy, .num_candidates = 1, .watcher = &watcher, .verdicts_only = true};
+    return ug_pass_run(&pass, error);
+}
+
 bool ug_evaluate(const ug_trial *trial, const ug_tensor *exact, const ug_tensor *budgets, ug_error *error)
 {
     ug_pass pass = {.trial = trial, .exact = exact, .budgets = budgets};

@@ -50,9 +50,27 @@ bool ug_judge(const ug_trial *trial, ug_candidate *candidates, int count, ug_err
 bool ug_spread_counts(const ug_case *c);
 bool ug_candidate_fails(const ug_case *c, const ug_candidate *candidate);
 
-/* Appends to admitted[i] the other contracts under which candidate i passes, and leaves the candidates as they are. */
+/* Appends to admitted[i] the other contracts under which candidate i passes, and leaves the candidates as they are.
+ * A trial with no contract of its own has them all tried. */
 bool ug_find_admitting(const ug_trial *trial, const ug_candidate *candidates, int count, char **admitted,
                        ug_error *error);
+
+/* Neighbouring elements of one output, as the judge sees them. */
+typedef struct ug_sighting {
+    int tensor;
+    int64_t first, count;
+    const double *stored, *exact, *budget;
+    const double *used;       /* of the budget; NaN if the element is void */
+    const double *deviations; /* the error as the spread test measures it; 0 where that does not apply */
+} ug_sighting;
+
+typedef struct ug_watcher {
+    void *context;
+    void (*see)(void *context, const ug_sighting *sighting); /* from several threads at once, and in any order */
+} ug_watcher;
+
+/* A pass of its own, which shows each element of the candidate's outputs once and keeps nothing. */
+bool ug_watch(const ug_trial *trial, const ug_candidate *candidate, ug_watcher watcher, ug_error *error);
 
 /* Writes exact values and budgets to the outputs of `exact` and `budgets` that have data. A void budget is infinite. */
 bool ug_evaluate(const ug_trial *trial, const ug_tensor *exact, const ug_tensor *budgets, ug_error *error);

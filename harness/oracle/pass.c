@@ -71,7 +71,10 @@ static void judge(ug_lane *lane, const ug_sink *sink, const ug_strip *x, int64_t
         const ug_dtype dtype = stored_dtype(stored->dtype, pass->trial->inputs[sink->target].dtype);
         const ug_exhibit exhibit = {stored, dtype, first, count, x, sink->x->overflows_above, lane->call};
         const int slot = i * UG_MAX_TENSORS + sink->target;
-        ug_judge_strip(&exhibit, &lane->tallies[slot], spread ? &lane->spreads[slot] : NULL);
+        if (pass->watcher)
+            ug_show_strip(&exhibit, sink->target, spread, pass->watcher);
+        else
+            ug_judge_strip(&exhibit, &lane->tallies[slot], spread ? &lane->spreads[slot] : NULL);
     }
 }
 

@@ -30,6 +30,7 @@ typedef struct ug_pass {
     ug_candidate *candidates;
     int num_candidates;
     const ug_tensor *exact, *budgets; /* for ug_evaluate */
+    const ug_watcher *watcher;        /* for ug_watch: it sees the elements in place of the tallies */
     bool verdicts_only;               /* no audit, and it may stop once every candidate has failed */
     bool *confirmed;                  /* by candidate; set where MPFR has checked an element at which it failed */
 
