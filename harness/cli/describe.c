@@ -1,5 +1,7 @@
 #include "cli/command.h"
 
+#include "op/links.h"
+
 #include <stdlib.h>
 
 static const cli_option options[] = {PLUGIN_OPTIONS, {0}};
@@ -34,8 +36,12 @@ static void describe_tensors(const ug_op *op)
     puts("\nTensors (T is the case's dtype: bf16, f16 or f32):");
     for (const ug_tensor_spec *t = op->tensors; t->name; t++) {
         ug_names axes = ug_names_split(t->shape);
-        char *detail = ug_format("%s [", ug_dtype_name(t->dtype));
+        const int presence = ug_linked_param(op, (int)(t - op->tensors), UG_SETS_PRESENCE);
+        const int chooser = ug_linked_param(op, (int)(t - op->tensors), UG_SETS_DTYPE);
+        char *detail = ug_format("%s [", chooser < 0 ? ug_dtype_name(t->dtype) : op->params[chooser].name);
         char *role = ug_format("%s%s", roles[t->role], t->ones_if_absent ? "; 1 if a file lacks it" : "");
+        if (presence >= 0)
+            ug_append(&role, "; ", "only with %s", op->params[presence].name);
         for (int64_t i = 0; i < axes.count; i++)
             ug_append(&detail, i ? ", " : "", "%s", axes.items[i]);
         ug_append(&detail, "", "]");

@@ -9,6 +9,9 @@ typedef struct ug_binding {
     const ug_named_tensor *sources[UG_MAX_TENSORS];
 } ug_binding;
 
+/* Whether a tensor is given whose presence this param governs. */
+bool ug_binding_implies(const ug_binding *binding, const ug_op *op, int param);
+
 /* Finds the op's tensors by name, and refuses a bundle that lacks one which this use needs. */
 bool ug_bind_names(ug_binding *binding, const ug_op *op, const ug_bundle *bundle, ug_saved_use use, ug_error *error);
 

@@ -2,6 +2,7 @@
 #include "op/binding.h"
 
 #include "core/tensor.h"
+#include "op/links.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -19,6 +20,42 @@ static bool set_dtype(const ug_binding *binding, ug_case *c, ug_error *error)
                ug_fail(error, "%s sets the dtype: %s", source->name, error->message);
     }
     return true;
+}
+
+/* The first choice that means this dtype. With none the default stays, and the tensor is converted or refused. */
+static void choose_dtype(ug_case *c, int param, ug_dtype dtype)
+{
+    int choice = 0;
+    while (c->op->params[param].choices[choice] && ug_chosen_dtype(c, param, choice) != dtype)
+        choice++;
+    if (c->op->params[param].choices[choice])
+        c->params[param] = choice;
+}
+
+/* Backwards, so that a link's first input decides. An integer is left unset, for the shapes to give. */
+static void follow_links(const ug_binding *binding, ug_case *c)
+{
+    for (int t = ug_num_tensors(c->op) - 1; t >= 0; t--) {
+        const int presence = ug_linked_param(c->op, t, UG_SETS_PRESENCE);
+        const int chooser = ug_linked_param(c->op, t, UG_SETS_DTYPE);
+        if (presence >= 0 && !ug_binding_implies(binding, c->op, presence))
+            c->params[presence] = 0;
+        else if (presence >= 0)
+            c->params[presence] = c->op->params[presence].kind == UG_BOOL ? 1 : NAN;
+        if (chooser >= 0 && binding->sources[t] && ug_is_input(&c->op->tensors[t]))
+            choose_dtype(c, chooser, binding->sources[t]->tensor.dtype);
+    }
+}
+
+/* A setting, or the metadata, may contradict the tensors that are there. */
+static bool check_presence(const ug_binding *binding, const ug_case *c, int t, ug_error *error)
+{
+    const int param = ug_linked_param(c->op, t, UG_SETS_PRESENCE);
+    if (param < 0 || (c->params[param] != 0) == ug_binding_implies(binding, c->op, param))
+        return true;
+    const ug_param *p = &c->op->params[param];
+    return ug_fail(error, "%s is set to %s, but the tensor %s is %s", p->name, ug_show_param(p, c->params[param]).text,
+                   c->op->tensors[t].name, c->params[param] != 0 ? "missing" : "given");
 }
 
 /* How many of the tensor's axes fold into the first of `rank`. With none, that axis has extent 1. */
@@ -143,11 +180,15 @@ static bool set_params(const ug_binding *binding, ug_case *c, const ug_names *se
     for (int64_t i = 0; i < settings->count; i++)
         if (!check_setting(c->op, settings->items[i], error))
             return false;
+    follow_links(binding, c);
     for (int t = 0; c->op->tensors[t].name; t++)
         if (binding->sources[t] && !infer_dims(c, &c->op->tensors[t], &binding->sources[t]->tensor, error))
             return false;
     for (int i = 0; c->op->params[i].name; i++)
         if (!set_param(c, i, settings, metadata, error))
+            return false;
+    for (int t = 0; c->op->tensors[t].name; t++)
+        if (!check_presence(binding, c, t, error))
             return false;
     return true;
 }

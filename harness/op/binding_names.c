@@ -1,5 +1,7 @@
 #include "op/binding.h"
 
+#include "op/links.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,6 +29,14 @@ static bool has_role(const ug_binding *binding, const ug_op *op, ug_role role)
 {
     for (int t = 0; op->tensors[t].name; t++)
         if (binding->sources[t] && op->tensors[t].role == role)
+            return true;
+    return false;
+}
+
+bool ug_binding_implies(const ug_binding *binding, const ug_op *op, int param)
+{
+    for (int t = 0; op->tensors[t].name; t++)
+        if (binding->sources[t] && ug_linked_param(op, t, UG_SETS_PRESENCE) == param)
             return true;
     return false;
 }
@@ -59,6 +69,9 @@ static bool check_present(const ug_binding *binding, const ug_op *op, ug_saved_u
     ug_names inputs = {0}, outputs = {0};
     for (int t = 0; op->tensors[t].name; t++) {
         const ug_tensor_spec *spec = &op->tensors[t];
+        const int presence = ug_linked_param(op, t, UG_SETS_PRESENCE);
+        if (presence >= 0 && !ug_binding_implies(binding, op, presence))
+            continue;
         if (!ug_is_input(spec))
             ug_names_add(&outputs, spec->name);
         else if (!binding->sources[t] && !spec->ones_if_absent && (spec->role == UG_INPUT || backward))

@@ -1,9 +1,11 @@
 #include "op/case.h"
 
 #include "core/format.h"
+#include "op/links.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 
 static const char *const stride_names[] = {[UG_DENSE] = "dense", [UG_PADDED] = "padded", [UG_ODD] = "odd", NULL};
 
@@ -96,7 +98,7 @@ static bool check_axes(const ug_op *op, const ug_tensor_spec *spec, ug_error *er
 
 bool ug_ops_add(ug_ops *ops, const ug_op *op, ug_error *error)
 {
-    if (op->size != sizeof *op)
+    if (op->size != sizeof *op && op->size != offsetof(ug_op, links))
         return ug_fail(error, "an op's `size` is %u, but sizeof(ug_op) is %zu in this ulpgate", op->size, sizeof *op);
     if (!op->name || !op->params || !op->reference || !op->floor || !COUNT_OF(op->tensors) ||
         !COUNT_OF(op->contracts) || !COUNT_OF(op->patterns))
@@ -109,6 +111,8 @@ bool ug_ops_add(ug_ops *ops, const ug_op *op, ug_error *error)
     for (const ug_tensor_spec *spec = op->tensors; spec->name; spec++)
         if (!check_axes(op, spec, error))
             return false;
+    if (!ug_links_check(op, error))
+        return false;
     if (ug_find_op(ops, op->name, error))
         return ug_fail(error, "op '%s' is defined twice", op->name);
     *UG_PUSH(ops->items, ops->count) = op;
@@ -159,7 +163,7 @@ bool ug_case_set_number(ug_case *c, int param, double value, ug_error *error)
 {
     const ug_param *p = &c->op->params[param];
     const ug_label shown = ug_show_number(value);
-    if (p->kind == UG_CHOICE)
+    if (p->kind == UG_CHOICE || p->kind == UG_BOOL)
         return ug_case_set_text(c, param, shown.text, error);
     if (p->kind == UG_FLOAT && !isfinite(ug_round_to(value, UG_F32)))
         return ug_fail(error, "%s must be finite in f32, not %s", p->name, shown.text);
@@ -167,13 +171,27 @@ bool ug_case_set_number(ug_case *c, int param, double value, ug_error *error)
         return ug_fail(error, "%s must be an integer below 2^53, not %s", p->name, shown.text);
     if (p->kind == UG_DIM && value < 1)
         return ug_fail(error, "%s must be at least 1, not %s", p->name, shown.text);
+    if (p->kind == UG_INT && value < 0 && ug_param_is_linked(c->op, param))
+        return ug_fail(error, "%s must not be negative, but is %s", p->name, shown.text);
     c->params[param] = value + 0.0; /* -0 and 0 are one case */
+    return true;
+}
+
+/* Metadata may have been written by Python, or as a number. */
+static bool set_bool(ug_case *c, int param, const char *text, ug_error *error)
+{
+    const bool yes = strcasecmp(text, "true") == 0 || strcmp(text, "1") == 0;
+    if (!yes && strcasecmp(text, "false") != 0 && strcmp(text, "0") != 0)
+        return ug_fail(error, "%s must be true or false, not '%s'", c->op->params[param].name, text);
+    c->params[param] = yes;
     return true;
 }
 
 bool ug_case_set_text(ug_case *c, int param, const char *text, ug_error *error)
 {
     const ug_param *p = &c->op->params[param];
+    if (p->kind == UG_BOOL)
+        return set_bool(c, param, text, error);
     if (p->kind == UG_CHOICE) {
         const int index = FIND_IN(p->choices, p->name, text, error);
         if (index >= 0)
@@ -235,6 +253,8 @@ ug_label ug_show_param(const ug_param *param, double value)
     ug_label label = ug_show_number(value);
     if (param->kind == UG_CHOICE)
         snprintf(label.text, sizeof label.text, "%s", param->choices[(int)value]);
+    if (param->kind == UG_BOOL)
+        snprintf(label.text, sizeof label.text, "%s", value != 0 ? "true" : "false");
     return label;
 }
 
@@ -278,9 +298,10 @@ static int64_t extent_of(const ug_case *c, const char *axis)
 
 ug_tensor ug_case_tensor(const ug_case *c, int tensor)
 {
-    const ug_tensor_spec *spec = &c->op->tensors[tensor];
-    ug_tensor result = {.dtype = spec->dtype == UG_T ? c->dtype : spec->dtype};
-    ug_names axes = ug_names_split(spec->shape);
+    ug_tensor result = {.dtype = ug_case_dtype(c, tensor)};
+    if (!ug_present(&result))
+        return (ug_tensor){.rank = 1};
+    ug_names axes = ug_names_split(c->op->tensors[tensor].shape);
     for (int64_t i = 0; i < axes.count; i++) {
         const int64_t extent = extent_of(c, axes.items[i]);
         if (extent != UG_NO_AXIS)

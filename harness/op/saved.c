@@ -80,7 +80,7 @@ static bool supply(ug_saved *saved, int t, const ug_named_tensor *source, ug_err
     ug_tensor *tensor = &saved->tensors[t];
     const bool is_input = ug_is_input(&saved->c.op->tensors[t]), is_float = ug_dtype_is_float(tensor->dtype);
     if (!source)
-        return !is_input || supply_default(saved, t, error);
+        return !is_input || !ug_present(tensor) || supply_default(saved, t, error);
     if (!is_input && is_float != ug_dtype_is_float(source->tensor.dtype))
         return ug_fail(error, "%s must be saved in %s type", source->name, is_float ? "a floating" : "an integer");
     if (!is_input)

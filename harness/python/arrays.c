@@ -4,6 +4,7 @@
 #include "core/format.h"
 #include "core/parallel.h"
 #include "core/paths.h"
+#include "op/links.h"
 #include "run/judge_saved.h"
 #include "run/plugin_ops.h"
 #include "store/json.h"
@@ -35,18 +36,28 @@ static char *as_text(json_t *json)
     return text;
 }
 
+static json_t *tensor_as_json(const ug_op *op, int t)
+{
+    const ug_tensor_spec *spec = &op->tensors[t];
+    const int presence = ug_linked_param(op, t, UG_SETS_PRESENCE);
+    return json_pack("{ss ss ss ss}", "name", spec->name, "role", ug_role_name(spec->role), "dtype",
+                     ug_dtype_name(spec->dtype), "only_with", presence < 0 ? "" : op->params[presence].name);
+}
+
 char *ug_py_signature(const ug_py_call *call, ug_error *error)
 {
     const ug_op *op = find_op(call, error);
     if (!op)
         return NULL;
-    json_t *params = json_array(), *tensors = json_array();
-    for (const ug_param *param = op->params; param->name; param++)
+    json_t *params = json_array(), *bools = json_array(), *tensors = json_array();
+    for (const ug_param *param = op->params; param->name; param++) {
         json_array_append_new(params, json_string(param->name));
-    for (const ug_tensor_spec *spec = op->tensors; spec->name; spec++)
-        json_array_append_new(tensors, json_pack("{ss ss ss}", "name", spec->name, "role", ug_role_name(spec->role),
-                                                 "dtype", ug_dtype_name(spec->dtype)));
-    return as_text(json_pack("{so so}", "params", params, "tensors", tensors));
+        if (param->kind == UG_BOOL)
+            json_array_append_new(bools, json_string(param->name));
+    }
+    for (int t = 0; op->tensors[t].name; t++)
+        json_array_append_new(tensors, tensor_as_json(op, t));
+    return as_text(json_pack("{so so so}", "params", params, "bools", bools, "tensors", tensors));
 }
 
 /* A call, bound to its op. */

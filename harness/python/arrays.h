@@ -23,7 +23,8 @@ typedef struct ug_py_call {
 
 /* Each of these two gives JSON, to be freed by ug_py_free; or NULL. */
 
-/* {"params": [NAME...], "tensors": [{"name", "role", "dtype"}...]}. It reads only `op` and `plugins`. */
+/* {"params": [NAME...], "bools": [NAME...], "tensors": [{"name", "role", "dtype", "only_with"}...]}. It reads only `op`
+ * and `plugins`. */
 char *ug_py_signature(const ug_py_call *call, ug_error *error);
 
 /* A row of the results table, with its outputs and its `text`. With `threads` 0 it takes every core. */

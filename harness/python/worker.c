@@ -95,6 +95,8 @@ static json_t *param_value(const struct ug_job_param *param)
 {
     if (param->kind == UG_CHOICE)
         return json_string(param->choice);
+    if (param->kind == UG_BOOL)
+        return json_boolean(param->number != 0);
     return param->kind == UG_FLOAT ? json_real(param->number) : json_integer((json_int_t)param->number);
 }
 
@@ -104,19 +106,22 @@ const char *ug_python_case(void)
     static char *text;
     const ug_bench *bench = python.bench;
     const ug_job *job = bench->job;
-    json_t *tensors = json_object(), *params = json_object(), *changed = json_array();
-    for (int t = 0; t < job->num_tensors; t++)
-        json_object_set_new(tensors, job->tensors[t].name, json_string(ug_role_name(job->tensors[t].role)));
+    json_t *tensors = json_object(), *params = json_object(), *changed = json_array(), *absent = json_array();
+    for (const ug_job_tensor *tensor = job->tensors; tensor < job->tensors + job->num_tensors; tensor++) {
+        json_object_set_new(tensors, tensor->name, json_string(ug_role_name(tensor->role)));
+        if (tensor->absent || (tensor->optional && tensor->role == UG_INPUT))
+            json_array_append_new(tensor->absent ? absent : changed, json_string(tensor->name));
+    }
     for (const struct ug_job_param *param = job->params; param < job->params + job->num_params; param++) {
         json_object_set_new(params, param->name, param_value(param));
-        if (param->kind != UG_DIM && !param->at_default)
+        if (param->kind != UG_DIM && !param->at_default && !param->linked)
             json_array_append_new(changed, json_string(param->name));
     }
-    json_t *all =
-        json_pack("{ss ss ss ss ss sb sb sI so so so}", "op", bench->kernel->op, "kernel", bench->kernel->name, "dtype",
-                  ug_dtype_name(job->dtype), "backend", bench->device->info.backend, "arch", bench->call.arch, "dense",
-                  job->dense, "timed", job->method != UG_UNTIMED, "stream", (json_int_t)(intptr_t)bench->call.stream,
-                  "roles", tensors, "params", params, "changed", changed);
+    json_t *all = json_pack("{ss ss ss ss ss sb sb sI so so so so}", "op", bench->kernel->op, "kernel",
+                            bench->kernel->name, "dtype", ug_dtype_name(job->dtype), "backend",
+                            bench->device->info.backend, "arch", bench->call.arch, "dense", job->dense, "timed",
+                            job->method != UG_UNTIMED, "stream", (json_int_t)(intptr_t)bench->call.stream, "roles",
+                            tensors, "params", params, "changed", changed, "absent", absent);
     free(text);
     text = json_dumps(all, 0);
     json_decref(all);

@@ -1,6 +1,7 @@
 #include "run/case_run.h"
 
 #include "op/inputs.h"
+#include "op/links.h"
 #include "op/saved.h"
 #include "run/verdict.h"
 #include "worker/memory_file.h"
@@ -42,7 +43,8 @@ static void point_into(const case_run *run, const ug_memory_file *file, bool inp
     const ug_op *op = run->planned->c->op;
     for (int t = 0; op->tensors[t].name; t++) {
         tensors[t] = run->tensors[t];
-        tensors[t].data = ug_is_input(&op->tensors[t]) == inputs ? file->data + run->offsets[t] : NULL;
+        const bool in_file = ug_is_input(&op->tensors[t]) == inputs && ug_present(&tensors[t]);
+        tensors[t].data = in_file ? file->data + run->offsets[t] : NULL;
     }
 }
 
@@ -57,14 +59,17 @@ static ug_job job_for(const case_run *run, const ug_entry *entry)
                   .num_tensors = ug_num_tensors(c->op),
                   .num_params = ug_num_params(c->op)};
     for (int t = 0; t < job.num_tensors; t++) {
+        const bool absent = !ug_present(&run->tensors[t]);
         job.tensors[t] = (ug_job_tensor){.shape = ug_case_tensor(c, t),
                                          .pitch = ug_case_pitch(c, t),
                                          .offset = run->offsets[t],
                                          .role = c->op->tensors[t].role,
                                          .input = ug_is_input(&c->op->tensors[t]),
-                                         .overwritten = entry->overwritten[t],
+                                         .overwritten = entry->overwritten[t] && !absent,
                                          .unrepeatable = entry->unrepeatable[t],
-                                         .home = entry->home[t]};
+                                         .home = absent ? t : entry->home[t],
+                                         .optional = ug_linked_param(c->op, t, UG_SETS_PRESENCE) >= 0,
+                                         .absent = absent};
         UG_SET_TEXT(job.tensors[t].name, c->op->tensors[t].name);
     }
     for (int i = 0; i < job.num_params; i++) {
@@ -73,6 +78,7 @@ static ug_job job_for(const case_run *run, const ug_entry *entry)
         job.params[i].number = c->params[i];
         job.params[i].kind = c->op->params[i].kind;
         job.params[i].at_default = c->params[i] == c->op->params[i].fallback;
+        job.params[i].linked = ug_param_is_linked(c->op, i);
     }
     return job;
 }

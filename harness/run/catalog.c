@@ -1,6 +1,7 @@
 #include "run/catalog.h"
 
 #include "core/paths.h"
+#include "op/links.h"
 #include "run/plugin_ops.h"
 #include "worker/plugin.h"
 
@@ -118,9 +119,18 @@ static bool mark_tensors(const ug_op *op, const char *list, bool input, bool *ma
     return t >= 0;
 }
 
+/* In every case that has the output, the input is there with the same shape and dtype. */
+static bool can_house(const ug_op *op, int input, int output)
+{
+    const int presence = ug_linked_param(op, input, UG_SETS_PRESENCE);
+    return op->tensors[output].dtype == op->tensors[input].dtype &&
+           strcmp(op->tensors[output].shape, op->tensors[input].shape) == 0 &&
+           ug_linked_param(op, output, UG_SETS_DTYPE) == ug_linked_param(op, input, UG_SETS_DTYPE) &&
+           (presence < 0 || presence == ug_linked_param(op, output, UG_SETS_PRESENCE));
+}
+
 static bool read_pair(ug_entry *entry, char *pair, ug_error *error)
 {
-    const ug_tensor_spec *specs = entry->op->tensors;
     char *equals = strchr(pair, '=');
     if (!equals)
         return ug_fail(error, "in_place takes OUTPUT=INPUT, not '%s'", pair);
@@ -129,7 +139,7 @@ static bool read_pair(ug_entry *entry, char *pair, ug_error *error)
     const int input = output < 0 ? -1 : find_role(entry->op, equals + 1, true, error);
     if (input < 0)
         return false;
-    if (specs[output].dtype != specs[input].dtype || strcmp(specs[output].shape, specs[input].shape) != 0)
+    if (!can_house(entry->op, input, output))
         return ug_fail(error, "%s cannot be in place of %s: they differ in shape or dtype", pair, equals + 1);
     if (entry->overwritten[input])
         return ug_fail(error, "two outputs cannot both be in place of %s", equals + 1);

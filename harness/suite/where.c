@@ -21,6 +21,8 @@ static void set_param(lua_State *lua, const ug_param *param, double value)
 {
     if (param->kind == UG_CHOICE)
         lua_pushstring(lua, param->choices[(int)value]);
+    else if (param->kind == UG_BOOL)
+        lua_pushboolean(lua, value != 0);
     else if (param->kind == UG_FLOAT)
         lua_pushnumber(lua, value);
     else

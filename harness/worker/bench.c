@@ -19,7 +19,7 @@ static const DLTensor *find_tensor(ug_call *call, const char *name)
 {
     const ug_bench *bench = (ug_bench *)call;
     for (int t = 0; t < bench->job->num_tensors; t++)
-        if (strcmp(bench->job->tensors[t].name, name) == 0)
+        if (strcmp(bench->job->tensors[t].name, name) == 0 && !bench->job->tensors[t].absent)
             return &bench->slots[t].view;
     return NULL;
 }
@@ -115,6 +115,8 @@ bool ug_bench_open(ug_bench *bench, const ug_device *device, const ug_kernel *ke
     for (int t = 0; t < job->num_tensors; t++) {
         const ug_job_tensor *tensor = &job->tensors[t];
         ug_slot *slot = &bench->slots[t];
+        if (tensor->absent)
+            continue;
         if (tensor->home == t && !ug_buffer_allocate(device, &slot->buffer, layout_of(tensor, tensor->pitch, NULL)))
             return false;
         if (tensor->overwritten && !ug_buffer_allocate(device, &slot->pristine, dense_layout_of(tensor, NULL)))
@@ -144,7 +146,7 @@ void ug_bench_load_inputs(ug_bench *bench, char *file)
     for (int t = 0; t < bench->job->num_tensors; t++) {
         const ug_job_tensor *tensor = &bench->job->tensors[t];
         ug_slot *slot = &bench->slots[t];
-        if (!tensor->input)
+        if (!tensor->input || tensor->absent)
             continue;
         const ug_region to = tensor->overwritten ? slot->pristine.contents : slot->buffer.contents;
         bench->device->copy(to, dense_layout_of(tensor, file + tensor->offset));
@@ -157,7 +159,7 @@ void ug_bench_save_outputs(const ug_bench *bench, char *file)
 {
     for (int t = 0; t < bench->job->num_tensors; t++) {
         const ug_job_tensor *tensor = &bench->job->tensors[t];
-        if (!tensor->input)
+        if (!tensor->input && !tensor->absent)
             bench->device->copy(dense_layout_of(tensor, file + tensor->offset), ug_bench_region(bench, t));
     }
 }
@@ -186,7 +188,7 @@ void ug_bench_reset(ug_bench *bench, int poison)
     for (int t = 0; t < bench->job->num_tensors; t++) {
         const ug_job_tensor *tensor = &bench->job->tensors[t];
         ug_slot *slot = &bench->slots[t];
-        if (tensor->home != t)
+        if (tensor->home != t || tensor->absent)
             continue;
         if (tensor->overwritten)
             bench->device->copy(slot->buffer.contents, slot->pristine.contents);
@@ -222,9 +224,18 @@ static void second_pass(void *context)
     enter(bench, bench->kernel->backward, true);
 }
 
+/* A Python kernel declares a backward whatever its op. */
+static bool has_backward(const ug_bench *bench)
+{
+    for (int t = 0; t < bench->job->num_tensors; t++)
+        if (bench->job->tensors[t].role == UG_GRADIENT)
+            return bench->kernel->backward != NULL;
+    return false;
+}
+
 ug_launch ug_bench_launch(ug_bench *bench)
 {
-    return (ug_launch){first_pass, bench->kernel->backward ? second_pass : NULL, bench};
+    return (ug_launch){first_pass, has_backward(bench) ? second_pass : NULL, bench};
 }
 
 int64_t ug_bench_peak_bytes(const ug_bench *bench)

@@ -75,6 +75,8 @@ static prints inspect(work *w)
     ug_say_chore("the checks after a launch");
     for (int t = 0; t < bench->job->num_tensors; t++) {
         const ug_job_tensor *tensor = &bench->job->tensors[t];
+        if (tensor->absent)
+            continue;
         if (tensor->home == t)
             check_guards(w, &bench->slots[t].buffer, tensor->name);
         if (tensor->overwritten)

@@ -45,6 +45,8 @@ typedef struct ug_job_tensor {
     bool overwritten;  /* an input that the kernel may destroy */
     bool unrepeatable; /* an output */
     int home;          /* the tensor whose buffer it uses: itself, or an input */
+    bool optional;
+    bool absent; /* from this case: it gets no buffer */
 } ug_job_tensor;
 
 typedef struct ug_job {
@@ -60,6 +62,7 @@ typedef struct ug_job {
         double number;
         ug_param_kind kind;
         bool at_default;
+        bool linked; /* the tensors say all that it does */
     } params[UG_MAX_PARAMS];
 } ug_job;
 

@@ -56,6 +56,12 @@ class Call
         return chosen && chosen == choice;
     }
 
+    /* Whether the case has this optional tensor. */
+    bool has(const char *name) const
+    {
+        return raw->tensor(raw, name) != nullptr;
+    }
+
     /* The elements of a scalar or a vector. */
     template <class T>
     T *data(const char *name)

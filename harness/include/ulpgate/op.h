@@ -31,7 +31,7 @@ typedef struct ug_case {
     ug_strides strides;
     const ug_pattern *pattern;    /* NULL if the inputs are saved tensors */
     const char *file;             /* where those are saved */
-    double params[UG_MAX_PARAMS]; /* a choice is its index */
+    double params[UG_MAX_PARAMS]; /* a choice is its index, and a bool is 0 or 1 */
 } ug_case;
 
 static inline int64_t ug_int(const ug_case *c, int param)
@@ -49,7 +49,8 @@ typedef enum ug_param_kind {
     UG_DIM, /* an extent of at least 1; it has no default, and saved tensors give it by their shapes */
     UG_INT,
     UG_FLOAT,
-    UG_CHOICE
+    UG_CHOICE,
+    UG_BOOL
 } ug_param_kind;
 
 typedef struct ug_param {
@@ -79,6 +80,19 @@ static inline bool ug_is_input(const ug_tensor_spec *spec)
 {
     return spec->role == UG_INPUT || spec->role == UG_UPSTREAM;
 }
+
+typedef enum ug_link_kind {
+    UG_SETS_PRESENCE, /* a bool or an integer: where it is 0, the case lacks the tensors */
+    UG_SETS_DTYPE,    /* a choice among dtypes' names, "T" included; the tensors' own dtype is UG_NO_DTYPE */
+    UG_SETS_CONTENTS  /* a choice among the patterns' ways to fill the tensors, which a kernel need not know */
+} ug_link_kind;
+
+/* A param that governs tensors. Saved tensors set it, by being there and by their dtype. */
+typedef struct ug_link {
+    const char *name;    /* of the param */
+    const char *tensors; /* "bias d_bias" */
+    ug_link_kind kind;
+} ug_link;
 
 /* A place in the formula where some contract lets a kernel round. */
 typedef struct ug_point {
@@ -123,10 +137,12 @@ struct ug_op {
     bool (*check_inputs)(const ug_case *c, const ug_tensor *tensors, ug_error *error); /* optional */
     ug_work (*floor)(const ug_case *c, const ug_tensor *tensors);
     void (*reference)(ug_ref *r, const ug_case *c);
+
+    const ug_link *links; /* optional */
 };
 
 /* For patterns. Values are rounded to the tensor's format. The bits depend on the seed, the case's id and the order of
- * the calls, and on nothing else. */
+ * the calls, and on nothing else. Filling an absent tensor does nothing. */
 void ug_fill_normal(ug_inputs *in, int tensor, double mean, double deviation);
 void ug_fill_uniform(ug_inputs *in, int tensor, double low, double high);
 void ug_fill_integers(ug_inputs *in, int tensor, int64_t low, int64_t high); /* both ends included */

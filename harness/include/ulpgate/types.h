@@ -64,6 +64,12 @@ typedef struct ug_tensor {
     int64_t shape[UG_MAX_RANK];
 } ug_tensor;
 
+/* An optional tensor that a case lacks has no dtype and no elements. */
+static inline bool ug_present(const ug_tensor *tensor)
+{
+    return tensor->dtype != UG_NO_DTYPE;
+}
+
 int64_t ug_tensor_count(const ug_tensor *tensor);
 int64_t ug_tensor_rows(const ug_tensor *tensor);
 int64_t ug_tensor_cols(const ug_tensor *tensor);

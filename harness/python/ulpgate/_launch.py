@@ -3,7 +3,7 @@
 import ctypes
 import difflib
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from types import SimpleNamespace
 from typing import Any
 
@@ -42,12 +42,14 @@ def parameters_of(function: Function, offered: list[str], spare: Iterable[str]) 
     return taken
 
 
-def by_name(returned: Any, names: list[str]) -> dict[str, torch.Tensor]:
+def by_name(returned: Any, places: list[str], absent: Collection[str] = ()) -> dict[str, torch.Tensor]:
+    """A tensor that the case lacks may keep its place in a tuple, or be left out."""
+    names = [name for name in places if name not in absent]
     if not isinstance(returned, Mapping):
         values = list(returned) if isinstance(returned, tuple | list) else [returned]
-        if len(values) != len(names):
+        if len(values) not in (len(names), len(places)):
             raise TypeError(f"it must return {', '.join(names)}, but returned {len(values)} values")
-        returned = dict(zip(names, values, strict=True))
+        returned = dict(zip(names if len(values) == len(names) else places, values, strict=True))
     for name in names:
         if not isinstance(returned.get(name), torch.Tensor):
             raise TypeError(f"it gave {type(returned.get(name)).__name__} for {name}, not a tensor")
@@ -64,16 +66,21 @@ def hand_over(name: str, given: torch.Tensor, buffer: torch.Tensor) -> None:
 
 
 class Launcher:
-    def __init__(self, kernel: Kernel, case: Case, roles: dict[str, str]) -> None:
+    def __init__(self, kernel: Kernel, case: Case, roles: dict[str, str], absent: Collection[str] = ()) -> None:
         self.kernel, self.case, self.on_gpu = kernel, case, case.backend != "host"
-        self.inputs, self.upstream, self.outputs, self.gradients = (
+        inputs, upstream, outputs, gradients = (
             [name for name in roles if roles[name] == role] for role in ("input", "upstream", "output", "gradient")
         )
+        self.inputs, self.upstream, self.outputs, self.gradients = (
+            [name for name in names if name not in absent] for names in (inputs, upstream, outputs, gradients)
+        )
+        self.absent = dict.fromkeys(absent)
+        self.forward_gives, self.backward_gives = outputs + (gradients if kernel.fused else []), gradients
         self.autograd = not kernel.fused and not kernel.backward_function and bool(self.gradients)
-        given = [*self.inputs, *(self.upstream if kernel.fused else []), *case.params]
+        given = [*inputs, *(upstream if kernel.fused else []), *case.params]
         self.forward_takes = parameters_of(kernel.function, [*given, "state", "ctx"], given)
         if kernel.backward_function:
-            given += self.upstream + self.outputs
+            given += upstream + outputs
             self.backward_takes = parameters_of(kernel.backward_function, [*given, "state", "ctx"], given)
         self.values: dict[str, Any] = {}
         self.results: dict[str, torch.Tensor] = {}
@@ -110,7 +117,7 @@ class Launcher:
 
     def before(self) -> None:
         self.results = {}
-        self.values = {**self.case.params, "state": self.state, "ctx": SimpleNamespace()}
+        self.values = {**self.case.params, **self.absent, "state": self.state, "ctx": SimpleNamespace()}
         self.poison_free_memory()
         for name in self.inputs:
             self.values[name] = (
@@ -126,7 +133,7 @@ class Launcher:
 
     def forward(self) -> None:
         returned = self.kernel.function(**{name: self.values[name] for name in self.forward_takes})
-        self.results = by_name(returned, self.outputs + self.gradients if self.kernel.fused else self.outputs)
+        self.results = by_name(returned, self.forward_gives, self.absent)
 
     def backward(self) -> None:
         if self.kernel.backward_function:
@@ -145,7 +152,7 @@ class Launcher:
             returned = torch.autograd.grad(outputs, inputs, upstream, allow_unused=True)
         else:
             return
-        self.results |= by_name(returned, self.gradients)
+        self.results |= by_name(returned, self.backward_gives, self.absent)
 
     def after(self) -> None:
         peak = self.allocated("peak") - self.idle_bytes + self.state_bytes if self.on_gpu else -1

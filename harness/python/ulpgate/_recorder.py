@@ -30,7 +30,8 @@ def _kernel_arguments(
     given = {**kwargs, **bound.arguments}
     names = signature.named("input") + (signature.named("upstream") if kernel.fused else [])
     tensors = {name: torch.as_tensor(given[name]) for name in names if given.get(name) is not None}
-    return Arguments(tensors, {name: given[name] for name in signature.params if given.get(name) is not None})
+    params = [name for name in signature.params if name not in tensors and given.get(name) is not None]
+    return Arguments(tensors, {name: given[name] for name in params})
 
 
 def _only_traced() -> bool:
@@ -86,7 +87,8 @@ class Recorder(torch.overrides.TorchFunctionMode):
             self.thread.in_call = False
         if recording:
             with self._excused(f"a call of {op} was not captured"):
-                outputs = by_name(returned, signature.named("output") + (signature.named("gradient") if fused else []))
+                names = signature.named("output") + (signature.named("gradient") if fused else [])
+                outputs = by_name(returned, names, signature.absent(recording.call.arrays))
                 recording.take_outputs(outputs)
                 path = self._save_new(recording.call)
                 if not fused:

@@ -14,7 +14,7 @@ import torch
 
 from ._arrays import HostArray, to_host
 from ._library import Call
-from ._signature import Signature, param_text
+from ._signature import Signature
 
 Layout = Callable[[torch.Tensor], torch.Tensor]
 Gradients = Sequence[torch.Tensor | None]
@@ -40,7 +40,7 @@ class Recording:
 
     def __init__(self, signature: Signature, arguments: Arguments, labels: Mapping[str, str]) -> None:
         self.signature, self.layouts = signature, arguments.layouts
-        settings = {name: param_text(name, value) for name, value in arguments.params.items()}
+        settings = signature.settings(arguments.params)
         self.call = Call(signature.op, signature.plugins, {}, {**labels, **settings})
         self.call.arrays = {name: self._copy(name, tensor) for name, tensor in arguments.tensors.items()}
         self.gradients: dict[str, torch.Tensor] = {}

@@ -2,7 +2,7 @@
 
 import difflib
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,14 +11,17 @@ from ._arrays import HostArray, to_host
 from ._library import Call
 
 
-def param_text(name: str, value: Any) -> str:
+def param_text(name: str, value: Any, is_bool: bool = False) -> str:
     if getattr(value, "shape", None) == ():  # a scalar of some framework
         value = value.item()
     if isinstance(value, str):
         return value
+    if is_bool and isinstance(value, bool):
+        return str(value).lower()
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         hint = "; leave it out for the op's default" if value is None else ""
-        raise TypeError(f"{name} is a param, so it takes a number or a word, not {type(value).__name__}{hint}")
+        wanted = "True or False" if is_bool else "a number or a word"
+        raise TypeError(f"{name} is a param, so it takes {wanted}, not {type(value).__name__}{hint}")
     return str(int(value)) if isinstance(value, numbers.Integral) else repr(float(value))
 
 
@@ -27,19 +30,34 @@ class Signature:
         described = Call(op, plugins).signature()
         self.op, self.plugins = op, plugins
         self.params: list[str] = described["params"]
+        self.bools: list[str] = described["bools"]
         self.tensors: dict[str, Mapping[str, str]] = {tensor["name"]: tensor for tensor in described["tensors"]}
 
     def named(self, role: str) -> list[str]:
         """The tensors that are an "input", an "upstream" gradient, an "output" or a "gradient", in the op's order."""
         return [name for name, tensor in self.tensors.items() if tensor["role"] == role]
 
+    def absent(self, given: Collection[str]) -> list[str]:
+        """The optional tensors that a call with the given ones lacks."""
+        implied = {"", *(self.tensors[name]["only_with"] for name in given)}
+        return [name for name, tensor in self.tensors.items() if tensor["only_with"] not in implied]
+
+    def settings(self, params: Mapping[str, object]) -> dict[str, str]:
+        return {name: param_text(name, value, name in self.bools) for name, value in params.items()}
+
     def bind(self, arguments: Mapping[str, object]) -> Call:
         for name in arguments:
             if name not in self.tensors and name not in self.params:
                 raise TypeError(self._unknown(name))
-        settings = {name: param_text(name, value) for name, value in arguments.items() if name in self.params}
-        arrays = {name: self._array(name, value) for name, value in arguments.items() if name in self.tensors}
-        return Call(self.op, self.plugins, arrays, settings)
+        params = {name: value for name, value in arguments.items() if self._is_param(name, value)}
+        tensors = {name: value for name, value in arguments.items() if name not in params}
+        absent = self.absent([name for name, value in tensors.items() if value is not None])
+        arrays = {name: self._array(name, value) for name, value in tensors.items() if name not in absent}
+        return Call(self.op, self.plugins, arrays, self.settings(params))
+
+    def _is_param(self, name: str, value: object) -> bool:
+        """An optional tensor may share its name with the bool that says it is there."""
+        return name in self.params and (name not in self.tensors or isinstance(value, bool))
 
     def _unknown(self, name: str) -> str:
         near = difflib.get_close_matches(name.lower(), [*self.tensors, *self.params], n=1)

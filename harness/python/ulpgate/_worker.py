@@ -87,7 +87,7 @@ def start(job: dict[str, Any]) -> "Launcher":
         from ._launch import Launcher
 
         library().ug_say_step(b"prepare")
-        result = Launcher(kernel, case, job["roles"])
+        result = Launcher(kernel, case, job["roles"], job["absent"])
         if reason := result.why_not(job["changed"]):
             raise Declined(reason)
         result.prepare(job["stream"])
