@@ -88,8 +88,7 @@ struct Tiled {
 };
 
 template <class T, class Map, int num_packs>
-SIMT_KERNEL(block_threads)
-void map_tiles(Tiled<T, Map::num_inputs + Map::num_outputs> tiled, Gating gating)
+static SIMT_KERNEL(block_threads) void map_tiles(Tiled<T, Map::num_inputs + Map::num_outputs> tiled, Gating gating)
 {
     const Team team(tiled.team_size);
     const int stride = team.size * pack_size<T>, tile_cols = stride * num_packs;
@@ -117,14 +116,15 @@ void map_tiles(Tiled<T, Map::num_inputs + Map::num_outputs> tiled, Gating gating
     }
 }
 
+/* An output may be one of the inputs. */
 template <class T, class Map, int num_packs>
-void launch_map(Call &call)
+static void map_matrices(Call &call, const Matrix<T> (&tensors)[Map::num_inputs + Map::num_outputs])
 {
     constexpr int count = Map::num_inputs + Map::num_outputs;
-    Tiled<T, count> tiled = {.rows = call.integer("rows"), .cols = call.integer("width")};
+    Tiled<T, count> tiled = {.rows = tensors[0].rows, .cols = tensors[0].cols};
     bool dense = true;
     for (int t = 0; t < count; t++) {
-        tiled.tensors[t] = call.matrix<T>(Map::names[t]);
+        tiled.tensors[t] = tensors[t];
         dense = dense && tiled.tensors[t].pitch == tiled.cols;
     }
     if (dense) { /* one long row, which is aligned whatever the width */
@@ -141,14 +141,23 @@ void launch_map(Call &call)
     call.launch(map_tiles<T, Map, num_packs>, teams.grid(tiled.rows * tiled.tiles_per_row), tiled, gating);
 }
 
+template <class T, class Map, int num_packs>
+static void launch_map(Call &call)
+{
+    Matrix<T> tensors[Map::num_inputs + Map::num_outputs];
+    for (size_t t = 0; t < std::size(tensors); t++)
+        tensors[t] = call.matrix<T>(Map::names[t]);
+    map_matrices<T, Map, num_packs>(call, tensors);
+}
+
 template <template <class> class Map, int num_packs>
-void swiglu_pass(Call &call)
+static void swiglu_pass(Call &call)
 {
     call.dispatch("gate", [&](auto zero) { launch_map<decltype(zero), Map<decltype(zero)>, num_packs>(call); });
 }
 
 template <int num_packs>
-ug_kernel swiglu_kernel(const char *name, const char *archs)
+static ug_kernel swiglu_kernel(const char *name, const char *archs)
 {
     return {
         .op = "swiglu",

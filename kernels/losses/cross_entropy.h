@@ -153,61 +153,69 @@ static SIMT_KERNEL(max_threads) void reduce_rows(float *total, const float *term
         *total = float(mean && sums.at[1] > 0 ? sums.at[0] / sums.at[1] : sums.at[0]);
 }
 
+template <class T, bool plain>
+CrossEntropy<T, plain> bind_cross_entropy(Call &call, Matrix<T> logits)
+{
+    const float scale = call.real("logit_scale"), cap = call.real("softcap");
+    const float smoothing = call.real("label_smoothing");
+    return {
+        .rows = call.integer("rows"),
+        .vocab = int(call.integer("vocab")),
+        .logits = logits,
+        .target = call.data<int64_t>("target"),
+        .ignore_index = call.integer("ignore_index"),
+        .scale = scale,
+        .cap = cap,
+        .scale_over_cap = cap > 0 ? scale / cap : 0,
+        .z_loss = call.real("z_loss"),
+        .on_target = 1 - smoothing,
+        .on_each = float(double(smoothing) / double(call.integer("vocab"))),
+        .row_loss = call.data<float>("loss"),
+        .d_row_loss = call.data<float>("d_loss"),
+        .d_row_loss_stride = call.chose("reduction", "none"),
+    };
+}
+
+/* Calls sweep(loss), which deals in rows alone, between the launches that a sum or a mean needs. */
+template <class Loss, class Sweep>
+static void reduce_around(Call &call, Pass pass, Loss loss, Sweep sweep)
+{
+    const bool mean = call.chose("reduction", "mean");
+    const bool totals = !call.chose("reduction", "none") && (pass == Pass::forward || pass == Pass::fused);
+    const auto reduce = [&](float *total, const float *terms, int64_t count) {
+        call.launch(reduce_rows, one_block(loss.rows), total, terms, count, mean, loss.target, loss.rows,
+                    loss.ignore_index);
+    };
+    if (totals)
+        loss.row_loss = call.scratch<float>(loss.rows);
+    if (mean && (pass == Pass::backward || pass == Pass::fused)) {
+        float *share = call.scratch<float>(1);
+        reduce(share, loss.d_row_loss, 1);
+        loss.d_row_loss = share;
+    }
+    sweep(loss);
+    if (totals)
+        reduce(call.data<float>("loss"), loss.row_loss, loss.rows);
+}
+
+/* The same, with the call's params in the cheapest form that serves them. */
+template <class T, class Sweep>
+static void with_cross_entropy(Call &call, Pass pass, Matrix<T> logits, Sweep sweep)
+{
+    if (call.real("logit_scale") == 1 && call.real("softcap") == 0 && call.real("label_smoothing") == 0)
+        reduce_around(call, pass, bind_cross_entropy<T, true>(call, logits), sweep);
+    else
+        reduce_around(call, pass, bind_cross_entropy<T, false>(call, logits), sweep);
+}
+
 struct CrossEntropyOp {
     static constexpr const char *name = "cross_entropy", *logits = "logits", *in_place = "d_logits=logits";
 
     template <class Driver, class T>
     static void run(Call &call, Pass pass)
     {
-        if (call.real("logit_scale") == 1 && call.real("softcap") == 0 && call.real("label_smoothing") == 0)
-            run_as<Driver>(call, pass, bind<T, true>(call));
-        else
-            run_as<Driver>(call, pass, bind<T, false>(call));
-    }
-
-  private:
-    template <class T, bool plain>
-    static CrossEntropy<T, plain> bind(Call &call)
-    {
-        const float scale = call.real("logit_scale"), cap = call.real("softcap");
-        const float smoothing = call.real("label_smoothing");
-        return {
-            .rows = call.integer("rows"),
-            .vocab = int(call.integer("vocab")),
-            .logits = call.matrix<T>(logits),
-            .target = call.data<int64_t>("target"),
-            .ignore_index = call.integer("ignore_index"),
-            .scale = scale,
-            .cap = cap,
-            .scale_over_cap = cap > 0 ? scale / cap : 0,
-            .z_loss = call.real("z_loss"),
-            .on_target = 1 - smoothing,
-            .on_each = float(double(smoothing) / double(call.integer("vocab"))),
-            .row_loss = call.data<float>("loss"),
-            .d_row_loss = call.data<float>("d_loss"),
-            .d_row_loss_stride = call.chose("reduction", "none"),
-        };
-    }
-
-    template <class Driver, class Loss>
-    static void run_as(Call &call, Pass pass, Loss loss)
-    {
-        const bool mean = call.chose("reduction", "mean");
-        const bool totals = !call.chose("reduction", "none") && (pass == Pass::forward || pass == Pass::fused);
-        const auto reduce = [&](float *total, const float *terms, int64_t count) {
-            call.launch(reduce_rows, one_block(loss.rows), total, terms, count, mean, loss.target, loss.rows,
-                        loss.ignore_index);
-        };
-        if (totals)
-            loss.row_loss = call.scratch<float>(loss.rows);
-        if (mean && (pass == Pass::backward || pass == Pass::fused)) {
-            float *share = call.scratch<float>(1);
-            reduce(share, loss.d_row_loss, 1);
-            loss.d_row_loss = share;
-        }
-        sweep_rows<Driver>(call, loss, pass);
-        if (totals)
-            reduce(call.data<float>("loss"), loss.row_loss, loss.rows);
+        with_cross_entropy(call, pass, call.matrix<T>(logits),
+                           [&](const auto &loss) { sweep_rows<Driver>(call, loss, pass); });
     }
 };
 

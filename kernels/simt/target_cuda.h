@@ -150,4 +150,11 @@ const char *start_grid(ug_call *call, void (*kernel)(Params...), Grid grid, Para
                                        static_cast<cudaStream_t>(call->stream)));
 }
 
+inline const char *read_back(ug_call *call, void *to, const void *from, size_t bytes)
+{
+    const auto stream = static_cast<cudaStream_t>(call->stream);
+    const char *why = error_text(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream));
+    return why ? why : error_text(cudaStreamSynchronize(stream));
+}
+
 } // namespace simt

@@ -170,4 +170,11 @@ const char *start_grid(ug_call *call, void (*kernel)(Params...), Grid grid, Para
     return emulator::run(grid, call->warp_size, call->schedule_seed, body, &thread);
 }
 
+/* Waits for the launches so far and copies device memory to the host, for a kernel that declares UG_SYNCHRONISES. */
+inline const char *read_back(ug_call *, void *to, const void *from, size_t bytes)
+{
+    std::memcpy(to, from, bytes);
+    return nullptr;
+}
+
 } // namespace simt
