@@ -47,7 +47,7 @@ static void finish(ug_call *call)
 
 /* Like a shared library's, these declarations last until the process ends. */
 void ug_python_declare_kernel(const char *op, const char *name, const char *contract, const char *backend,
-                              const char *overwrites, const char *unrepeatable, bool fused)
+                              const char *overwrites, const char *unrepeatable, const char *views, bool fused)
 {
     ug_kernel *kernel = ug_alloc(1, sizeof *kernel);
     *kernel = (ug_kernel){.size = sizeof *kernel,
@@ -64,7 +64,8 @@ void ug_python_declare_kernel(const char *op, const char *name, const char *cont
                           .fused = fused ? forward : NULL,
                           .finish = finish,
                           .before = before,
-                          .after = after};
+                          .after = after,
+                          .views = ug_copy(views)};
     *UG_PUSH(python.kernels, python.num_kernels) = kernel;
 }
 

@@ -119,33 +119,62 @@ static bool mark_tensors(const ug_op *op, const char *list, bool input, bool *ma
     return t >= 0;
 }
 
-/* In every case that has the output, the input is there with the same shape and dtype. */
-static bool can_house(const ug_op *op, int input, int output)
+/* In every case that has the output, its home is there with the same shape and dtype. */
+static bool can_house(const ug_op *op, int home, int output)
 {
-    const int presence = ug_linked_param(op, input, UG_SETS_PRESENCE);
-    return op->tensors[output].dtype == op->tensors[input].dtype &&
-           strcmp(op->tensors[output].shape, op->tensors[input].shape) == 0 &&
-           ug_linked_param(op, output, UG_SETS_DTYPE) == ug_linked_param(op, input, UG_SETS_DTYPE) &&
+    const int presence = ug_linked_param(op, home, UG_SETS_PRESENCE);
+    return op->tensors[output].dtype == op->tensors[home].dtype &&
+           strcmp(op->tensors[output].shape, op->tensors[home].shape) == 0 &&
+           ug_linked_param(op, output, UG_SETS_DTYPE) == ug_linked_param(op, home, UG_SETS_DTYPE) &&
            (presence < 0 || presence == ug_linked_param(op, output, UG_SETS_PRESENCE));
 }
 
-static bool read_pair(ug_entry *entry, char *pair, ug_error *error)
+static bool put_in_place(ug_entry *entry, int output, int input, ug_error *error)
 {
-    char *equals = strchr(pair, '=');
-    if (!equals)
-        return ug_fail(error, "in_place takes OUTPUT=INPUT, not '%s'", pair);
-    *equals = '\0';
-    const int output = find_role(entry->op, pair, false, error);
-    const int input = output < 0 ? -1 : find_role(entry->op, equals + 1, true, error);
-    if (input < 0)
-        return false;
-    if (!can_house(entry->op, input, output))
-        return ug_fail(error, "%s cannot be in place of %s: they differ in shape or dtype", pair, equals + 1);
     if (entry->overwritten[input])
-        return ug_fail(error, "two outputs cannot both be in place of %s", equals + 1);
+        return ug_fail(error, "two outputs cannot both be in place of %s", entry->op->tensors[input].name);
     entry->home[output] = input;
     entry->overwritten[input] = true;
     return true;
+}
+
+/* Its own views move with it, so a home is never at home elsewhere. */
+static bool make_view(ug_entry *entry, int view, int of, ug_error *error)
+{
+    const int home = entry->home[of];
+    if (entry->home[view] != view || home == view)
+        return ug_fail(error, "%s is a view of itself, or is given two buffers", entry->op->tensors[view].name);
+    for (int t = 0; t < UG_MAX_TENSORS; t++)
+        if (entry->home[t] == view)
+            entry->home[t] = home;
+    return true;
+}
+
+static bool read_pair(ug_entry *entry, char *pair, bool in_place, ug_error *error)
+{
+    char *equals = strchr(pair, '=');
+    if (!equals)
+        return ug_fail(error, "%s, not '%s'", in_place ? "in_place takes OUTPUT=INPUT" : "views takes OUTPUT=OUTPUT",
+                       pair);
+    *equals = '\0';
+    const int output = find_role(entry->op, pair, false, error);
+    const int home = output < 0 ? -1 : find_role(entry->op, equals + 1, in_place, error);
+    if (home < 0)
+        return false;
+    if (!can_house(entry->op, home, output))
+        return ug_fail(error, "%s cannot be %s of %s: they differ in shape or dtype", pair,
+                       in_place ? "in place" : "a view", equals + 1);
+    return (in_place ? put_in_place : make_view)(entry, output, home, error);
+}
+
+static bool read_pairs(ug_entry *entry, const char *list, bool in_place, ug_error *error)
+{
+    ug_names pairs = ug_names_split(list);
+    bool ok = true;
+    for (int64_t i = 0; ok && i < pairs.count; i++)
+        ok = read_pair(entry, pairs.items[i], in_place, error);
+    ug_names_free(&pairs);
+    return ok;
 }
 
 static bool has_gradients(const ug_op *op)
@@ -173,12 +202,8 @@ static bool read_entry(const ug_catalog *catalog, ug_entry *entry, ug_error *err
 
     for (int t = 0; t < UG_MAX_TENSORS; t++)
         entry->home[t] = t;
-    ug_names pairs = ug_names_split(info->in_place);
-    bool ok = true;
-    for (int64_t i = 0; ok && i < pairs.count; i++)
-        ok = read_pair(entry, pairs.items[i], error);
-    ug_names_free(&pairs);
-    return ok && mark_tensors(entry->op, info->overwrites, true, entry->overwritten, error) &&
+    return read_pairs(entry, info->in_place, true, error) && read_pairs(entry, info->views, false, error) &&
+           mark_tensors(entry->op, info->overwrites, true, entry->overwritten, error) &&
            mark_tensors(entry->op, info->unrepeatable, false, entry->unrepeatable, error);
 }
 

@@ -68,5 +68,6 @@ bool ug_kernel_read(const ug_kernel *declared, ug_kernel *kernel, ug_kernel_info
     UG_SET_TEXT(info->in_place, kernel->in_place);
     UG_SET_TEXT(info->overwrites, kernel->overwrites);
     UG_SET_TEXT(info->unrepeatable, kernel->unrepeatable);
+    UG_SET_TEXT(info->views, kernel->views);
     return true;
 }

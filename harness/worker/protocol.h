@@ -33,6 +33,7 @@ typedef struct ug_kernel_info {
     uint32_t forward_only;
     char op[UG_NAME_SIZE], name[UG_NAME_SIZE], contract[UG_NAME_SIZE], backend[UG_NAME_SIZE];
     char archs[UG_LIST_SIZE], in_place[UG_LIST_SIZE], overwrites[UG_LIST_SIZE], unrepeatable[UG_LIST_SIZE];
+    char views[UG_LIST_SIZE];
 } ug_kernel_info;
 
 typedef struct ug_job_tensor {
@@ -44,7 +45,7 @@ typedef struct ug_job_tensor {
     bool input;
     bool overwritten;  /* an input that the kernel may destroy */
     bool unrepeatable; /* an output */
-    int home;          /* the tensor whose buffer it uses: itself, or an input */
+    int home;          /* the tensor whose buffer it uses: itself, an input, or the output that it is a view of */
     bool optional;
     bool absent; /* from this case: it gets no buffer */
 } ug_job_tensor;

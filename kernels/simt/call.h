@@ -70,11 +70,18 @@ class Call
         return t ? reinterpret_cast<T *>(static_cast<char *>(t->data) + t->byte_offset) : nullptr;
     }
 
+    /* The last axis is the columns, and all before it are rows. */
     template <class T>
     Matrix<T> matrix(const char *name)
     {
         const DLTensor *t = tensor(name);
-        return t ? Matrix<T>{data<T>(name), t->shape[0], t->shape[1], t->strides[0]} : Matrix<T>{};
+        if (!t)
+            return {};
+        int64_t rows = 1;
+        for (int axis = 0; axis < t->ndim - 1; axis++)
+            rows *= t->shape[axis];
+        const int64_t cols = t->shape[t->ndim - 1];
+        return {data<T>(name), rows, cols, t->ndim > 1 ? t->strides[t->ndim - 2] : cols};
     }
 
     /* Lasts until the launch ends, and starts as poison. */

@@ -91,6 +91,8 @@ typedef struct ug_kernel {
      * outputs will be looked at. */
     ug_status (*before)(ug_call *call);
     ug_status (*after)(ug_call *call);
+
+    const char *views; /* "d_residual=d_x": the first output is given the second's buffer, so one write serves both */
 } ug_kernel;
 
 struct ug_op;

@@ -43,6 +43,7 @@ class Kernel:
     fused: bool
     packages: tuple[str, ...]
     backward_function: Function | None = None
+    views: tuple[str, ...] = ()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return interceptor(self, args, kwargs) if interceptor else self.function(*args, **kwargs)
@@ -75,6 +76,7 @@ def kernel(
     prepare: Callable[[Case], Any] | None = None,
     fused: bool = False,
     packages: str | Iterable[str] = (),
+    views: str | Iterable[str] = (),
 ) -> Callable[[Function], Kernel]:
     """Declares a function on PyTorch tensors as a kernel, for `ulpgate run SUITE --plugin FILE.py`.
 
@@ -92,6 +94,7 @@ def kernel(
         prepare: untimed; what it returns is passed as `state`.
         fused: the function also takes the upstream gradients, and returns the gradients after the outputs.
         packages: distributions whose versions the run should record.
+        views: pairs such as "d_residual=d_x", of outputs that it returns as one tensor.
     """
     if not isinstance(op, str):
         raise TypeError('name the op, as in @ulpgate.kernel("rms_norm")')
@@ -100,6 +103,7 @@ def kernel(
         label = name or getattr(function, "__name__", type(function).__name__)
         lists = _names(overwrites), _names(unrepeatable)
         result = Kernel(function, op, label, contract, *lists, backend, supports, prepare, fused, _names(packages))
+        result.views = _names(views)
         update_wrapper(result, function, updated=())
         if declared is not None:
             declared.append(result)

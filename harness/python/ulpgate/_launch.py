@@ -65,6 +65,13 @@ def hand_over(name: str, given: torch.Tensor, buffer: torch.Tensor) -> None:
     buffer.copy_(given.detach().reshape(buffer.shape))
 
 
+def check_views(pairs: Iterable[str], results: Mapping[str, torch.Tensor]) -> None:
+    """The two share a buffer of the harness, in which a right tensor would hide a wrong one."""
+    for view, of in (pair.split("=") for pair in pairs):
+        if view in results and not results[view].is_set_to(results[of]):
+            raise TypeError(f"it declares {view} a view of {of}, but returned another tensor")
+
+
 class Launcher:
     def __init__(self, kernel: Kernel, case: Case, roles: dict[str, str], absent: Collection[str] = ()) -> None:
         self.kernel, self.case, self.on_gpu = kernel, case, case.backend != "host"
@@ -157,6 +164,7 @@ class Launcher:
     def after(self) -> None:
         peak = self.allocated("peak") - self.idle_bytes + self.state_bytes if self.on_gpu else -1
         library().ug_python_set_peak(ctypes.c_int64(peak))
+        check_views(self.kernel.views, self.results)
         for name, given in self.results.items():
             hand_over(name, given, self.buffers[name])
             self.output_dtypes[name] = given.dtype

@@ -72,7 +72,7 @@ def load(path: Path, backend: str) -> None:
             raise ValueError("it declares no kernel with @ulpgate.kernel")
     for kernel in found:
         kernels[kernel.op, kernel.name, kernel.backend or backend] = kernel
-        lists = " ".join(kernel.overwrites), " ".join(kernel.unrepeatable)
+        lists = " ".join(kernel.overwrites), " ".join(kernel.unrepeatable), " ".join(kernel.views)
         texts = kernel.op, kernel.name, kernel.contract or "", kernel.backend or backend, *lists
         library().ug_python_declare_kernel(*(text.encode() for text in texts), ctypes.c_bool(kernel.fused))
     versions = versions_of([package for kernel in found for package in kernel.packages])
