@@ -20,6 +20,17 @@ layer(run ug_oracle ug_worker ug_suite ug_store ug_version)
 layer(analysis ug_store)
 layer(python ug_run ug_analysis)
 
+# The HTML page's style and script are compiled in, as the strings page_css and page_js.
+set(page_files "")
+foreach(kind css js)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS analysis/page.${kind})
+  file(READ analysis/page.${kind} hex HEX)
+  string(REGEX REPLACE "(..)" "0x\\1," bytes ${hex})
+  string(APPEND page_files "static const char page_${kind}[] = {${bytes}0};\n")
+endforeach()
+file(CONFIGURE OUTPUT page/page_files.h CONTENT "${page_files}")
+target_include_directories(ug_analysis_objects PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page)
+
 # GCC cannot tell that a strip's buffers are filled as far as they are read.
 target_compile_options(ug_oracle_objects PRIVATE $<$<C_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 target_compile_definitions(ug_oracle_objects PRIVATE UG_SLEEF_VERSION="${SLEEF_VERSION}")

@@ -7,6 +7,37 @@
 #include <stdlib.h>
 #include <string.h>
 
+static bool starts_character(char byte)
+{
+    return ((unsigned char)byte & 0xC0) != 0x80;
+}
+
+int64_t ug_count_characters(const char *text)
+{
+    int64_t count = 0;
+    for (; *text; text++)
+        count += starts_character(*text);
+    return count;
+}
+
+char *ug_clip(const char *text, int64_t most_characters)
+{
+    if (ug_count_characters(text) <= most_characters)
+        return ug_copy(text);
+    int length = 0;
+    for (int64_t left = most_characters - 3; left > 0 || !starts_character(text[length]); length++)
+        left -= starts_character(text[length]);
+    return ug_format("%.*s...", length, text);
+}
+
+FILE *ug_open_text(char **text, size_t *size)
+{
+    FILE *out = open_memstream(text, size);
+    if (!out)
+        abort();
+    return out;
+}
+
 bool ug_result_is_timed(const ug_result *result)
 {
     return !isnan(result->time_ns);

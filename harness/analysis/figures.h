@@ -4,10 +4,16 @@
 
 #include "store/records.h"
 
+#include <stdio.h>
+
 static inline const char *ug_or_empty(const char *text)
 {
     return text ? text : "";
 }
+
+int64_t ug_count_characters(const char *text);
+char *ug_clip(const char *text, int64_t most_characters); /* a new string, which ends in "..." if it was cut */
+FILE *ug_open_text(char **text, size_t *size);            /* open_memstream, which aborts as ug_alloc does */
 
 bool ug_result_is_timed(const ug_result *result);
 bool ug_result_is_emulated(const ug_result *result); /* its time says nothing of any device */

@@ -1,125 +1,135 @@
 #include "analysis/markdown.h"
 
+#include "analysis/figures.h"
 #include "store/text.h"
 
-#include <assert.h>
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum { MOST_PADDING = 64 }; /* one long cell does not widen all the others */
 
 /* An underscore within a word is not markup, and names are full of them. */
 static bool is_markup(const char *text, size_t i)
 {
     if (text[i] == '_')
         return i == 0 || !isalnum((unsigned char)text[i - 1]) || !isalnum((unsigned char)text[i + 1]);
-    return strchr("\\`*[<|&~$#", text[i]) != NULL;
+    const bool in_address = strncmp(text + i, "://", 3) == 0 || (i >= 3 && strncmp(text + i - 3, "www.", 4) == 0);
+    return in_address || strchr("\\`*[<|&~$#", text[i]) != NULL;
 }
 
-static char *escape(const char *raw)
+/* GitHub finds @name and #1 after it has undone the backslashes, but not across a comment. */
+static bool is_reference(const char *text)
 {
-    char *text = ug_text_printable(raw);
-    char *escaped = ug_alloc(strlen(text) + 1, 2), *to = escaped;
-    for (size_t i = 0; text[i]; i++) {
-        if (is_markup(text, i))
+    return (text[0] == '@' && isalnum((unsigned char)text[1])) || (text[0] == '#' && isdigit((unsigned char)text[1]));
+}
+
+char *ug_markdown_escape(const char *text)
+{
+    static const char comment[] = "<!---->";
+    char *clean = ug_text_printable(text);
+    char *escaped = ug_alloc(strlen(clean) + 1, 1 + sizeof comment), *to = escaped;
+    for (size_t i = 0; clean[i]; i++) {
+        if (is_markup(clean, i))
             *to++ = '\\';
-        if (text[i] == '\n' && text[i + 1])
+        if (clean[i] == '\n' && clean[i + 1])
             *to++ = ';';
-        *to++ = text[i] == '\n' || text[i] == '\t' ? ' ' : text[i];
+        *to++ = clean[i] == '\n' || clean[i] == '\t' ? ' ' : clean[i];
+        if (is_reference(clean + i))
+            to = stpcpy(to, comment);
     }
-    free(text);
+    free(clean);
     return escaped;
+}
+
+static void print_and_free(FILE *out, char *text)
+{
+    fputs(text, out);
+    free(text);
 }
 
 void ug_markdown_text(FILE *out, const char *text)
 {
-    char *escaped = escape(text);
-    fputs(escaped, out);
-    free(escaped);
+    print_and_free(out, ug_markdown_escape(text));
 }
 
-static void repeat(FILE *out, char c, size_t times)
+char *ug_markdown_fence(const char *lines)
 {
-    while (times--)
-        fputc(c, out);
+    size_t length = 3;
+    for (const char *run = strchr(lines, '`'); run; run = strchr(run + strspn(run, "`"), '`'))
+        length = UG_MAX(length, strspn(run, "`") + 1);
+    char *fence = memset(ug_alloc(length + 1, 1), '`', length);
+    char *block = ug_format("%s\n%s%s\n", fence, lines, fence);
+    free(fence);
+    return block;
 }
 
 void ug_markdown_block(FILE *out, const char *lines)
 {
-    size_t fence = 3;
-    for (const char *run = strchr(lines, '`'); run; run = strchr(run + strspn(run, "`"), '`'))
-        fence = UG_MAX(fence, strspn(run, "`") + 1);
-    repeat(out, '`', fence);
-    fprintf(out, "\n%s", lines);
-    repeat(out, '`', fence);
-    fputc('\n', out);
+    print_and_free(out, ug_markdown_fence(lines));
 }
 
-void ug_sheet_add(ug_sheet *sheet, const char *title, ug_align align, const char *text)
+static bool is_bold(const ug_sheet_cell *cell)
 {
-    char *escaped_title = escape(title);
-    int64_t c = 0;
-    while (c < sheet->num_columns && strcmp(sheet->columns[c].title, escaped_title) != 0)
-        c++;
-    if (c == sheet->num_columns)
-        *UG_PUSH(sheet->columns, sheet->num_columns) = (ug_sheet_column){ug_copy(escaped_title), align};
-    free(escaped_title);
-    ug_names *cells = &sheet->columns[c].cells;
-    *UG_PUSH(cells->items, cells->count) = escape(text);
+    return (cell->tone == UG_STRONG || cell->tone == UG_BAD) && *cell->text;
 }
 
-static size_t count_characters(const char *text)
+/* The title, a place for the rule, and the cells. Figures line up raw too, whether or not stars follow them. */
+static ug_names mark_up(const ug_sheet_column *column)
 {
-    size_t count = 0;
-    for (; *text; text++)
-        count += ((unsigned char)*text & 0xC0) != 0x80;
-    return count;
-}
-
-/* 0 for a column with nothing in it. */
-static size_t column_width(const ug_sheet_column *column)
-{
-    const size_t least = 2; /* for the rule's colon and a dash */
-    size_t width = 0;
-    for (int64_t i = 0; i < column->cells.count; i++)
-        width = UG_MAX(width, count_characters(column->cells.items[i]));
-    return width ? UG_MAX(UG_MAX(width, least), count_characters(column->title)) : 0;
-}
-
-enum { TITLE_ROW = -2, RULE_ROW = -1 };
-
-static void print_cell(FILE *out, const ug_sheet_column *column, size_t width, int64_t row)
-{
-    fputs("| ", out);
-    if (row == RULE_ROW) {
-        repeat(out, '-', width - 1);
-        fputc(column->align == UG_RIGHT ? ':' : '-', out);
-    } else {
-        assert(row < column->cells.count);
-        const char *text = row == TITLE_ROW ? column->title : column->cells.items[row];
-        const size_t padding = width - count_characters(text);
-        repeat(out, ' ', column->align == UG_RIGHT ? padding : 0);
-        fputs(text, out);
-        repeat(out, ' ', column->align == UG_LEFT ? padding : 0);
+    bool any_bold = false;
+    for (int64_t i = 0; i < column->num_cells; i++)
+        any_bold |= is_bold(&column->cells[i]);
+    ug_names texts = {0};
+    *UG_PUSH(texts.items, texts.count) = ug_markdown_escape(column->title);
+    ug_names_add(&texts, "--");
+    for (int64_t i = 0; i < column->num_cells; i++) {
+        char *text = ug_markdown_escape(column->cells[i].text);
+        const char *stars = is_bold(&column->cells[i]) ? "**" : "";
+        const char *after = any_bold && !*stars && column->align == UG_RIGHT ? "  " : stars;
+        *UG_PUSH(texts.items, texts.count) = ug_format("%s%s%s", stars, text, after);
+        free(text);
     }
-    fputc(' ', out);
+    return texts;
+}
+
+static void add_to_lines(ug_names *lines, const ug_sheet_column *column)
+{
+    ug_names texts = mark_up(column);
+    int width = 0;
+    for (int64_t i = 0; i < texts.count; i++)
+        width = UG_MAX(width, (int)UG_MIN(ug_count_characters(texts.items[i]), MOST_PADDING));
+    char rule[MOST_PADDING + 1] = "";
+    memset(rule, '-', (size_t)width);
+    rule[UG_MAX(width, 1) - 1] = column->align == UG_RIGHT ? ':' : '-';
+    for (int64_t i = 0; i < lines->count; i++) {
+        const char *text = i == 1 ? rule : texts.items[i];
+        const int padding = (int)UG_MAX(width - ug_count_characters(text), 0);
+        const int before = column->align == UG_RIGHT ? padding : 0;
+        ug_append(&lines->items[i], "", " %*s%s%*s |", before, "", text, padding - before, "");
+    }
+    ug_names_free(&texts);
+}
+
+ug_names ug_sheet_lines(ug_sheet *sheet)
+{
+    ug_sheet_drop_empty_columns(sheet);
+    const int64_t rows = ug_sheet_rows(sheet);
+    ug_names lines = {0};
+    while (rows > 0 && lines.count < 2 + rows)
+        ug_names_add(&lines, "|");
+    for (int64_t c = 0; c < sheet->num_columns; c++)
+        add_to_lines(&lines, &sheet->columns[c]);
+    for (int64_t i = 0; i < lines.count; i++)
+        ug_append(&lines.items[i], "", "\n");
+    ug_sheet_free(sheet);
+    return lines;
 }
 
 void ug_sheet_finish(ug_sheet *sheet, FILE *out)
 {
-    size_t *widths = ug_alloc((size_t)sheet->num_columns, sizeof *widths);
-    for (int64_t c = 0; c < sheet->num_columns; c++)
-        widths[c] = column_width(&sheet->columns[c]);
-    for (int64_t row = TITLE_ROW; sheet->num_columns > 0 && row < sheet->columns[0].cells.count; row++) {
-        for (int64_t c = 0; c < sheet->num_columns; c++)
-            if (widths[c])
-                print_cell(out, &sheet->columns[c], widths[c], row);
-        fputs("|\n", out);
-    }
-    for (int64_t c = 0; c < sheet->num_columns; c++) {
-        free(sheet->columns[c].title);
-        ug_names_free(&sheet->columns[c].cells);
-    }
-    free(widths);
-    free(sheet->columns);
-    *sheet = (ug_sheet){0};
+    ug_names lines = ug_sheet_lines(sheet);
+    for (int64_t i = 0; i < lines.count; i++)
+        fputs(lines.items[i], out);
+    ug_names_free(&lines);
 }
