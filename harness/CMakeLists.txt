@@ -18,6 +18,7 @@ layer(suite ug_op PkgConfig::LUA)
 layer(store ug_core PkgConfig::HDF5)
 layer(run ug_oracle ug_worker ug_suite ug_store ug_version)
 layer(analysis ug_store)
+layer(explain ug_run ug_analysis)
 layer(python ug_run ug_analysis)
 
 # The HTML page's style and script are compiled in, as the strings page_css and page_js.
@@ -60,7 +61,7 @@ endfunction()
 
 file(GLOB commands CONFIGURE_DEPENDS cli/*.c)
 program(ulpgate_cli bin/ulpgate ${commands})
-target_link_libraries(ulpgate_cli PRIVATE ug_run ug_analysis)
+target_link_libraries(ulpgate_cli PRIVATE ug_run ug_analysis ug_explain)
 program(ulpgate_worker lib/ulpgate/worker worker/main.c)
 
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/ulpgate)

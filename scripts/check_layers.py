@@ -9,7 +9,21 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-LAYERS = ["include", "core", "op", "oracle", "device", "worker", "suite", "store", "run", "analysis", "cli", "python"]
+LAYERS = [
+    "include",
+    "core",
+    "op",
+    "oracle",
+    "device",
+    "worker",
+    "suite",
+    "store",
+    "run",
+    "analysis",
+    "explain",
+    "cli",
+    "python",
+]
 SUFFIXES = {".c", ".h", ".cc", ".cpp", ".hpp", ".cu", ".cuh"}
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 

@@ -229,6 +229,10 @@ static bool run_batch(case_run *run, int64_t first, batch *b, ug_error *error)
         if (b->same_as_decoy[i] && ug_candidate_fails(planned->c, &b->candidates[i]))
             ug_result_blame(b->results[i], UG_FAIL,
                             "it gave the same outputs for other inputs: they are cached, constant or unwritten");
+    const ug_inspector *inspector = &run->settings->inspector;
+    for (int i = 0; inspector->inspect && i < b->count; i++)
+        if (!inspector->inspect(inspector->context, &trial, &b->candidates[i], error))
+            return false;
     return true;
 }
 

@@ -6,11 +6,18 @@
 #include "run/plan.h"
 #include "store/records.h"
 
+/* Is shown a kernel's inputs and outputs once they are judged, and before they are freed. */
+typedef struct ug_inspector {
+    void *context;
+    bool (*inspect)(void *context, const ug_trial *trial, const ug_candidate *candidate, ug_error *error);
+} ug_inspector;
+
 typedef struct ug_case_settings {
     ug_client *client;
     const ug_run *run; /* its seed, threads and ceilings */
     ug_engine_choice engine;
     bool timing;
+    ug_inspector inspector; /* optional */
 } ug_case_settings;
 
 /* Sets results[i] for each task i that has no result yet. The caller frees them, even after a failure: a fault of the

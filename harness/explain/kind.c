@@ -1,0 +1,188 @@
+#include "explain/kind.h"
+
+#include "core/format.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Distinct values that make a case: when each is plainly off, and when each is off by about a rounding, so that by
+ * chance it fits a guess one time in two. */
+enum { ENOUGH_TELLING = 3, ENOUGH_SLIGHT = 12 };
+
+static const ug_kind no_guess;
+
+static int count_of(ug_variety variety)
+{
+    return __builtin_popcountll(variety);
+}
+
+static int64_t num_odd(const ug_evidence *e)
+{
+    int64_t count = 0;
+    for (int i = 0; i < UG_NUM_ODDITIES; i++)
+        count += e->odd[i];
+    return count;
+}
+
+static ug_kind guess_odd(const ug_evidence *e)
+{
+    static const struct {
+        const char *name, *seen, *cause;
+    } oddities[] = {
+        [UG_POISONED] = {"unwritten", "the poison that it held before the launch",
+                         "it was never stored, or it comes from scratch or padding that was never written"},
+        [UG_IS_NAN] = {"NaN", "NaN", "look for inf - inf, 0 * inf, inf / inf or a read of unwritten memory"},
+        [UG_IS_INFINITE] = {"overflowed", "an infinity", "look for a narrow intermediate or a division by 0"},
+        [UG_IS_FINITE] = {"NaN or infinity lost", "a number in place of a NaN or an infinity",
+                          "a max, a clamp, a mask or a saturating cast can drop one"},
+    };
+    if (e->unchanged == e->wrong)
+        return (ug_kind){"unwritten", ug_copy("each still holds the input whose buffer it shares: it was never stored, "
+                                              "or the change was rounded away")};
+    char *words = NULL;
+    for (int i = 0; i < UG_NUM_ODDITIES; i++) {
+        if (e->odd[i] == e->wrong)
+            return (ug_kind){oddities[i].name, ug_format("each holds %s: %s", oddities[i].seen, oddities[i].cause)};
+        if (e->odd[i] > 0)
+            ug_append(&words, ", ", "%lld %s", (long long)e->odd[i], oddities[i].name);
+    }
+    if (words && num_odd(e) < e->wrong)
+        ug_append(&words, ", and ", "%lld off by up to %.3g", (long long)(e->wrong - num_odd(e)), e->largest_error);
+    return words ? (ug_kind){"mixed", words} : no_guess;
+}
+
+static ug_kind guess_zeros(const ug_evidence *e)
+{
+    if (e->zeros < e->wrong || !ug_dtype_is_float(e->dtype))
+        return no_guess;
+    const ug_grid own = ug_grid_of(e->dtype), half = ug_grid_of(UG_F16);
+    const struct {
+        double below;
+        const char *what;
+    } limits[] = {{own.least_normal, "the output's subnormals are lost"},
+                  {half.least_normal * half.epsilon, "as if it passed through f16"},
+                  {half.least_normal, "as if it passed through f16 without subnormals"}};
+    /* Only the output's own limit is likely on the evidence of zeros alone. */
+    for (int i = 0; i < UG_COUNT(limits); i++)
+        if (e->largest_zeroed < limits[i].below && e->least_stored >= limits[i].below &&
+            (i == 0 || e->least_stored < 2 * limits[i].below))
+            return (ug_kind){"flushed", ug_format("every value below 2^%d is stored as 0: %s", ilogb(limits[i].below),
+                                                  limits[i].what)};
+    return (ug_kind){"zeroed", ug_format("each is stored as 0: look for %sa mask, or for a cancellation, an underflow "
+                                         "or an overflowing divisor in a narrow format",
+                                         e->poisoned ? "" : "a store that never happens, for ")};
+}
+
+static ug_kind guess_format(const ug_evidence *e)
+{
+    for (int i = 0; i < UG_NUM_NARROW; i++)
+        if (e->narrowed[i] == e->wrong && e->fills_narrow)
+            return (ug_kind){"narrowed", ug_format("each has only the bits of %s: it passes through that format",
+                                                   ug_dtype_name(ug_narrow_dtypes[i]))};
+    const bool unrefuted = e->rounded_up == 0 || (e->neighbours_rounded_up == 0 && e->neighbours >= ENOUGH_SLIGHT);
+    if (e->truncated < e->wrong || !unrefuted || count_of(e->variety) < ENOUGH_SLIGHT)
+        return no_guess;
+    return (ug_kind){"truncated", ug_format("each is rounded toward zero: the conversion to %s drops the low bits, "
+                                            "where it should round to nearest even",
+                                            ug_dtype_name(e->dtype))};
+}
+
+static bool is_empty(ug_range range)
+{
+    return range.low > range.high;
+}
+
+/* The factors that the evidence supports; empty if it is against them all, or too thin. */
+static ug_range factors_of(const ug_scaling *s)
+{
+    if (count_of(s->telling) >= ENOUGH_TELLING)
+        return s->of_wrong;
+    const bool bounded = isfinite(s->of_all.low + s->of_all.high);
+    return count_of(s->wrong) >= ENOUGH_SLIGHT && bounded ? s->of_all : (ug_range){1, 0};
+}
+
+/* The shortest decimal in the range. */
+static ug_label show_factor(ug_range range)
+{
+    ug_label label;
+    double shown = NAN;
+    for (int digits = 1; digits <= 17 && !(shown >= range.low && shown <= range.high); digits++) {
+        snprintf(label.text, sizeof label.text, "%.*g", digits, (range.low + range.high) / 2);
+        shown = strtod(label.text, NULL);
+    }
+    return ug_show_number(shown);
+}
+
+static ug_kind guess_lines(const ug_scaling *lines, const char *noun, const char *cause)
+{
+    const ug_scaling *examples[2] = {0};
+    int convincing = 0;
+    for (const ug_scaling *line = lines; line < lines + UG_LINES; line++) {
+        if (is_empty(line->of_wrong) || (count_of(line->wrong) >= ENOUGH_SLIGHT && is_empty(factors_of(line))))
+            return no_guess;
+        if (!is_empty(factors_of(line)) && convincing < UG_COUNT(examples))
+            examples[convincing++] = line;
+    }
+    if (convincing < UG_COUNT(examples))
+        return no_guess;
+    return (ug_kind){"scaled",
+                     ug_format("each %s has a factor of its own, such as %s in %s %lld and %s in %s %lld: look at %s",
+                               noun, show_factor(factors_of(examples[0])).text, noun, (long long)examples[0]->line,
+                               show_factor(factors_of(examples[1])).text, noun, (long long)examples[1]->line, cause)};
+}
+
+static ug_kind guess_scaled(const ug_evidence *e)
+{
+    if (!is_empty(factors_of(&e->whole)))
+        return (ug_kind){"scaled", ug_format("each is %s times the exact value: look for a wrong constant or count",
+                                             show_factor(factors_of(&e->whole)).text)};
+    const ug_kind by_row = guess_lines(e->rows, "row", "what a row shares: a sum, a norm, an upstream gradient");
+    return by_row.name ? by_row : guess_lines(e->cols, "column", "what a column shares: a weight, a scale");
+}
+
+static bool is_balanced(int64_t part, int64_t whole)
+{
+    return 5 * UG_MIN(part, whole - part) >= whole;
+}
+
+/* Where terms cancel, a rounding is small beside a typical element, but not beside its own. */
+static ug_kind guess_noise(const ug_evidence *e)
+{
+    const double typical = e->num_exponents ? exp2((double)e->exponents / (double)e->num_exponents + 1) : 0;
+    if (e->largest_gross_error > e->noise_limit * typical || count_of(e->variety) < ENOUGH_SLIGHT ||
+        !is_balanced(e->above, e->wrong) || !is_balanced(e->outward, e->wrong))
+        return no_guess;
+    return (ug_kind){"too noisy", ug_copy("the errors are small and of either sign: look for a rounding too many, a "
+                                          "narrow accumulator or a coarse approximation")};
+}
+
+static ug_kind admit_unclear(const ug_evidence *e)
+{
+    const ug_range r = e->ratios;
+    char *words = ug_format("%s %.3g", e->wrong == 1 ? "it is off by" : "they are off by up to", e->largest_error);
+    if (e->wrong > 2 && (e->above == 0 || e->above == e->wrong))
+        ug_append(&words, ", ", "all too %s", e->above ? "high" : "low");
+    else if (e->wrong > 2 && (e->outward == 0 || e->outward == e->wrong))
+        ug_append(&words, ", ", "all %s zero", e->outward ? "too far from" : "too near");
+    if (ug_dtype_is_float(e->dtype) && r.low == r.high && isfinite(r.low))
+        ug_append(&words, "; ", "stored over exact is %.8g", r.low);
+    if (e->zeros > 0 && e->zeros < e->wrong)
+        ug_append(&words, "; ", "%lld of them stored as 0", (long long)e->zeros);
+    return (ug_kind){"unclear", words};
+}
+
+ug_kind ug_kind_of(const ug_evidence *e, bool by_spread)
+{
+    static ug_kind (*const guesses[])(const ug_evidence *) = {guess_odd, guess_zeros, guess_format, guess_scaled,
+                                                              guess_noise};
+    if (by_spread && (e->wrong < ENOUGH_SLIGHT || is_balanced(e->outward, e->wrong)))
+        return (ug_kind){"too noisy",
+                         ug_copy("it rounds more often or more coarsely than its contract says, as a "
+                                 "narrow accumulator does; a few terms missing from a long sum look alike")};
+    for (int i = 0; !by_spread && i < UG_COUNT(guesses); i++) {
+        const ug_kind kind = guesses[i](e);
+        if (kind.name)
+            return kind;
+    }
+    return admit_unclear(e);
+}
