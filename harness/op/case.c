@@ -271,6 +271,15 @@ char *ug_case_params(const ug_case *c)
     return text;
 }
 
+ug_names ug_case_pairs(const ug_case *c)
+{
+    ug_names pairs = {0};
+    for (int i = 0; c->op->params[i].name; i++)
+        *UG_PUSH(pairs.items, pairs.count) =
+            ug_format("%s=%s", c->op->params[i].name, ug_show_param(&c->op->params[i], c->params[i]).text);
+    return pairs;
+}
+
 char *ug_case_inputs(const ug_case *c)
 {
     if (c->pattern)

@@ -56,6 +56,7 @@ const char *ug_case_unfit(const ug_case *c);
 char *ug_case_id(const ug_case *c);
 char *ug_case_params(const ug_case *c);
 char *ug_case_inputs(const ug_case *c);
+ug_names ug_case_pairs(const ug_case *c); /* "eps=1e-06" for every param */
 ug_label ug_show_param(const ug_param *param, double value);
 
 /* The dtype and shape of one tensor, or of each; `data` is NULL. */

@@ -127,10 +127,7 @@ static int choose_tasks(case_run *run)
 static bool copy_saved_inputs(const case_run *run, ug_error *error)
 {
     const ug_case *c = run->planned->c;
-    ug_names settings = {0};
-    for (int i = 0; c->op->params[i].name; i++)
-        *UG_PUSH(settings.items, settings.count) =
-            ug_format("%s=%s", c->op->params[i].name, ug_show_param(&c->op->params[i], c->params[i]).text);
+    ug_names settings = ug_case_pairs(c);
     ug_saved saved = {0};
     const bool ok = ug_saved_open(&saved, c->op, c->file, &settings, UG_SAVED_INPUTS, error) &&
                     (saved.c.dtype == c->dtype || ug_fail(error, "%s changed while the run was going on", c->file));

@@ -4,13 +4,8 @@
 
 #include "oracle/oracle.h"
 #include "run/plan.h"
+#include "run/verdict.h"
 #include "store/records.h"
-
-/* Is shown a kernel's inputs and outputs once they are judged, and before they are freed. */
-typedef struct ug_inspector {
-    void *context;
-    bool (*inspect)(void *context, const ug_trial *trial, const ug_candidate *candidate, ug_error *error);
-} ug_inspector;
 
 typedef struct ug_case_settings {
     ug_client *client;

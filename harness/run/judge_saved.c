@@ -22,5 +22,7 @@ bool ug_judge_saved(const ug_saved *saved, ug_saved_judging judging, const ug_ru
 
     *result = ug_result_for(c, "saved", trial.terms, run);
     result->verdict = UG_PASS;
-    return ug_judge_results(&trial, &candidate, &result, 1, error);
+    return ug_judge_results(&trial, &candidate, &result, 1, error) &&
+           (!judging.inspector.inspect ||
+            judging.inspector.inspect(judging.inspector.context, &trial, &candidate, error));
 }

@@ -4,12 +4,14 @@
 
 #include "op/saved.h"
 #include "oracle/oracle.h"
+#include "run/verdict.h"
 #include "store/records.h"
 
 typedef struct ug_saved_judging {
     const char *contract; /* NULL: the op's default */
     ug_engine_choice engine;
     int threads;
+    ug_inspector inspector; /* optional */
 } ug_saved_judging;
 
 /* Gives the result of the kernel "saved", which the caller frees whatever is returned. */

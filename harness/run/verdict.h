@@ -21,4 +21,10 @@ void ug_result_take_floor(ug_result *result, ug_work work, const ug_run *run);
 bool ug_judge_results(const ug_trial *trial, ug_candidate *candidates, ug_result *const *results, int count,
                       ug_error *error);
 
+/* Is shown a kernel's inputs and outputs once they are judged, and before they are freed. */
+typedef struct ug_inspector {
+    void *context;
+    bool (*inspect)(void *context, const ug_trial *trial, const ug_candidate *candidate, ug_error *error);
+} ug_inspector;
+
 #endif
