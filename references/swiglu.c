@@ -1,12 +1,12 @@
 /* With g = min(gate, L), u = clamp(up, -L, L) + up_offset, s = sigmoid(alpha g) and a = g s,
  *
  *     y = a u        d_gate = d_y u s (1 + alpha g (1 - s)) [gate <= L]        d_up = d_y a [|up| <= L] */
-#include <ulpgate/reference.h>
+#include "common/gated.h"
 
+#include <float.h>
 #include <math.h>
 
-enum { ROWS, WIDTH, LIMIT, ALPHA, UP_OFFSET };
-enum { GATE, UP, D_Y, Y, D_GATE, D_UP };
+enum { LIMIT = NUM_GATED_PARAMS, ALPHA, UP_OFFSET };
 enum { AT_ACTIVATED, AT_D_ACTIVATED };
 
 static const ug_param params[] = {
@@ -15,16 +15,6 @@ static const ug_param params[] = {
     [LIMIT] = {"limit", UG_FLOAT, 0, "L: clamps gate from above and up on both sides; 0 is off; 7 in gpt-oss"},
     [ALPHA] = {"alpha", UG_FLOAT, 1, "scales the sigmoid's argument; 1.702 in gpt-oss"},
     [UP_OFFSET] = {"up_offset", UG_FLOAT, 0, "added to up after the clamp; 1 in gpt-oss"},
-    {0},
-};
-
-static const ug_tensor_spec tensors[] = {
-    [GATE] = {"gate", UG_INPUT, UG_T, "rows width"},
-    [UP] = {"up", UG_INPUT, UG_T, "rows width"},
-    [D_Y] = {"d_y", UG_UPSTREAM, UG_T, "rows width"},
-    [Y] = {"y", UG_OUTPUT, UG_T, "rows width"},
-    [D_GATE] = {"d_gate", UG_GRADIENT, UG_T, "rows width"},
-    [D_UP] = {"d_up", UG_GRADIENT, UG_T, "rows width"},
     {0},
 };
 
@@ -79,51 +69,27 @@ static ug_work least_work(const ug_case *c, const ug_tensor *inputs)
     return (ug_work){8 * (double)ug_tensor_bytes(&inputs[GATE]), 16 * (double)ug_tensor_count(&inputs[GATE])};
 }
 
-static void normal(ug_inputs *in, const ug_case *c)
-{
-    (void)c;
-    ug_fill_normal(in, GATE, 0, 2);
-    ug_fill_normal(in, UP, 0, 1);
-    ug_fill_normal(in, D_Y, 0, 1);
-}
-
-static int64_t elements(const ug_case *c)
-{
-    return ug_int(c, ROWS) * ug_int(c, WIDTH);
-}
-
-static void put_flat(ug_inputs *in, const ug_case *c, int tensor, int64_t index, double value)
-{
-    ug_put(in, tensor, index / ug_int(c, WIDTH), index % ug_int(c, WIDTH), value);
-}
-
 static const char *needs_room_for_all(const ug_case *c)
 {
     if (fabs(c->params[ALPHA]) > 1 || c->params[UP_OFFSET] != 0)
         return "the largest gates would overflow with this alpha or up_offset";
-    return elements(c) >= 65536 ? NULL : "it needs 65536 elements";
+    return gated_needs_room_for_all(c);
 }
 
-/* The other factors stay below 1, so that no partial product overflows. */
 static void all_gates(ug_inputs *in, const ug_case *c)
 {
-    ug_fill_uniform(in, UP, -0.875, -0.5);
-    ug_fill_uniform(in, D_Y, 0.5, 0.875);
-    for (int64_t i = 0; i < elements(c); i++) {
-        const double gate = ug_decode((uint64_t)i % 65536, c->dtype == UG_F16 ? UG_F16 : UG_BF16);
-        put_flat(in, c, GATE, i, isfinite(gate) ? gate : 0);
-    }
+    gated_all_gates(in, c, FLT_MAX);
 }
 
 static void extremes(ug_inputs *in, const ug_case *c)
 {
     static const double gates[] = {100, -100, -1.2785, 20, -20, 0, 88.5, -88.5, 89, -89, -87, 17, -104};
-    normal(in, c);
-    for (int64_t i = 0; i < elements(c); i++) {
+    gated_normal(in, c);
+    for (int64_t i = 0; i < gated_elements(c); i++) {
         const double gate = gates[i % UG_COUNT(gates)];
-        put_flat(in, c, GATE, i, gate);
+        gated_put(in, c, GATE, i, gate);
         if (gate == 20)
-            put_flat(in, c, UP, i, 20);
+            gated_put(in, c, UP, i, 20);
     }
 }
 
@@ -137,15 +103,15 @@ static void at_limit(ug_inputs *in, const ug_case *c)
     const double at = ug_round_to(ug_float(c, LIMIT), c->dtype), step = ug_ulp(at, c->dtype);
     const double values[] = {at, at + step, at - step, -at, -at - step, -at + step, 2 * at};
     const int count = UG_COUNT(values);
-    normal(in, c);
-    for (int64_t i = 0; i < elements(c); i++) {
-        put_flat(in, c, GATE, i, values[i % count]);
-        put_flat(in, c, UP, i, values[(i + i / count) % count]);
+    gated_normal(in, c);
+    for (int64_t i = 0; i < gated_elements(c); i++) {
+        gated_put(in, c, GATE, i, values[i % count]);
+        gated_put(in, c, UP, i, values[(i + i / count) % count]);
     }
 }
 
 static const ug_pattern patterns[] = {
-    {"normal", "gates of deviation 2, up and d_y of deviation 1", normal, true},
+    {"normal", "gates of deviation 2, up and d_y of deviation 1", gated_normal, true},
     {"all_gates", "every finite 16-bit gate", all_gates, false, needs_room_for_all},
     {"extremes", "gates where exp overflows or flushes, where d_gate crosses 0, and gate = up = 20", extremes},
     {"at_limit", "gate and up at the limit, and one ulp to either side", at_limit, false, needs_limit},
@@ -157,7 +123,7 @@ const ug_op ug_op_swiglu = {
     .name = "swiglu",
     .doc = "y = g * sigmoid(alpha * g) * (u + up_offset), where g and u are gate and up, clamped if there is a limit",
     .params = params,
-    .tensors = tensors,
+    .tensors = gated_tensors,
     .points = points,
     .contracts = contracts,
     .patterns = patterns,
