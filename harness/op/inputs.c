@@ -23,7 +23,7 @@ void ug_make_inputs(const ug_case *c, const ug_tensor *tensors, uint64_t seed, i
     c->pattern->fill(&in, c);
 }
 
-typedef enum law { NORMAL, UNIFORM, INTEGERS } law;
+typedef enum law { NORMAL, UNIFORM, INTEGERS, COPY } law;
 
 /* Each element is base + scale * (a draw from the law). */
 typedef struct filling {
@@ -31,6 +31,7 @@ typedef struct filling {
     double base, scale;
     const ug_tensor *tensor;
     uint64_t key;
+    const ug_tensor *source; /* of a copy */
 } filling;
 
 enum { BATCH = 512, PIECE = 512 * BATCH };
@@ -46,6 +47,10 @@ UG_VECTORISED static void fill_piece(void *context, int thread, int64_t piece)
         if (f.law == NORMAL) {
             for (int64_t i = 0; i < count; i++)
                 values[i] = f.base + f.scale * ug_random_normal(f.key, (uint64_t)(first + i));
+        } else if (f.law == COPY) {
+            ug_tensor_read(f.source, first, count, values);
+            for (int64_t i = 0; i < count; i++)
+                values[i] *= f.scale;
         } else {
             for (int64_t i = 0; i < count; i++) {
                 const double step = f.scale * ug_random_uniform(f.key, (uint64_t)(first + i));
@@ -56,11 +61,22 @@ UG_VECTORISED static void fill_piece(void *context, int thread, int64_t piece)
     }
 }
 
-static void fill(ug_inputs *in, int tensor, law kind, double base, double scale)
+static void fill_pieces(const ug_inputs *in, filling f)
 {
-    filling f = {kind, base, scale, &in->tensors[tensor], ug_random(in->key, in->draws++)};
     const int64_t pieces = (ug_tensor_count(f.tensor) + PIECE - 1) / PIECE;
     ug_parallel(in->threads, (ug_loop){.count = pieces, .context = &f, .work = fill_piece});
+}
+
+static void fill(ug_inputs *in, int tensor, law kind, double base, double scale)
+{
+    fill_pieces(in, (filling){kind, base, scale, &in->tensors[tensor], ug_random(in->key, in->draws++)});
+}
+
+void ug_fill_scaled(ug_inputs *in, int tensor, int source, double factor)
+{
+    const ug_tensor *to = &in->tensors[tensor], *from = &in->tensors[source];
+    assert(!ug_present(to) || ug_tensor_count(to) == ug_tensor_count(from));
+    fill_pieces(in, (filling){COPY, 0, factor, to, 0, from});
 }
 
 void ug_fill_normal(ug_inputs *in, int tensor, double mean, double deviation)

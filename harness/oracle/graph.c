@@ -42,6 +42,19 @@ ug_val ug_mistake(ug_ref *r, const char *format, ...)
     return ug_constant(r, 0);
 }
 
+void ug_refuse(ug_ref *r, const char *format, ...)
+{
+    if (r->failed)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = ug_vformat(format, arguments);
+    va_end(arguments);
+    ug_fail(&r->error, "under the contract %s, %s", r->trial->terms.contract->name, text);
+    free(text);
+    r->failed = r->refused = true;
+}
+
 static ug_val new_node(ug_ref *r, ug_node plan, bool inexact, bool noisy)
 {
     const int64_t room = plan.compute ? UG_MIN(plan.cols, UG_STRIP) : plan.rows * plan.cols;
@@ -128,6 +141,19 @@ bool ug_window_of(ug_ref *r, int tensor, ug_span rows, bool input, ug_window *wi
     return false;
 }
 
+bool ug_flat_window_of(ug_ref *r, int tensor, ug_span elements, bool input, ug_window *window)
+{
+    if (!ug_window_of(r, tensor, UG_ALL, input, window))
+        return false;
+    const bool within =
+        elements.begin >= 0 && elements.begin < elements.end && elements.end <= window->rows * window->cols;
+    *window = (ug_window){elements.begin, 1, elements.end - elements.begin};
+    if (!within)
+        ug_mistake(r, "%s has no elements %lld to %lld", ug_case_in(r)->op->tensors[tensor].name,
+                   (long long)elements.begin, (long long)elements.end);
+    return within;
+}
+
 static void load(ug_ref *r, ug_val node, ug_place at)
 {
     (void)r;
@@ -135,12 +161,32 @@ static void load(ug_ref *r, ug_val node, ug_place at)
     ug_strip_adopt(&node->strip, at.count);
 }
 
+static ug_val loaded(ug_ref *r, int tensor, ug_window w)
+{
+    return new_node(r, (ug_node){load, w.rows, w.cols, .tensor = ug_input(r, tensor), .index = w.first}, false, false);
+}
+
 ug_val ug_load(ug_ref *r, int tensor, ug_span rows)
 {
     ug_window w;
-    if (!ug_window_of(r, tensor, rows, true, &w))
-        return ug_constant(r, 0);
-    return new_node(r, (ug_node){load, w.rows, w.cols, .tensor = ug_input(r, tensor), .index = w.first}, false, false);
+    return ug_window_of(r, tensor, rows, true, &w) ? loaded(r, tensor, w) : ug_constant(r, 0);
+}
+
+ug_val ug_load_flat(ug_ref *r, int tensor, ug_span elements)
+{
+    ug_window w;
+    return ug_flat_window_of(r, tensor, elements, true, &w) ? loaded(r, tensor, w) : ug_constant(r, 0);
+}
+
+ug_val ug_values(ug_ref *r, const double *values, int64_t count)
+{
+    if (count < 1)
+        return ug_mistake(r, "ug_values needs at least one value");
+    ug_val node = ug_node_whole(r, 1, count, false, false);
+    memcpy(node->strip.value, values, (size_t)count * sizeof *values);
+    ug_strip_adopt(&node->strip, count);
+    node->signed_zeros = true;
+    return node;
 }
 
 ug_val ug_constant(ug_ref *r, double value)
@@ -372,6 +418,29 @@ static void reworked(ug_ref *r, ug_val node, ug_place at)
 ug_val ug_reworked(ug_ref *r, ug_val x, int roundings)
 {
     return derived(r, (ug_node){reworked, .a = x, .index = roundings}, true, x->strip.noisy);
+}
+
+UG_VECTORISED static void take_larger(double *out, const double *other, int64_t n)
+{
+    UG_EACH (i, n)
+        out[i] = ug_larger(out[i], other[i]);
+}
+
+static void either(ug_ref *r, ug_val node, ug_place at)
+{
+    copy_operand(r, node, at);
+    const ug_strip b = ug_pull(r, node->b, at), *out = &node->strip;
+    take_larger(out->drift, b.drift, at.count);
+    if (out->noisy) {
+        take_larger(out->noise, b.noise, at.count);
+        take_larger(out->variance, b.variance, at.count);
+    }
+}
+
+ug_val ug_either(ug_ref *r, ug_val a, ug_val b)
+{
+    b = ug_node_fitted(r, b, a->rows, a->cols);
+    return derived(r, (ug_node){either, .a = a, .b = b}, true, a->strip.noisy || b->strip.noisy);
 }
 
 static void shared(ug_ref *r, ug_val node, ug_place at)

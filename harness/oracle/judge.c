@@ -65,6 +65,16 @@ static void judge_special(marks *m, const ug_exhibit *e, ug_grid grid, int64_t i
     }
 }
 
+static void mark_signs(marks *m, const ug_exhibit *e)
+{
+    for (int64_t i = 0; i < e->count; i++) {
+        if (m->stored[i] == 0 && !signbit(m->stored[i]) != !signbit(e->expected->value[i])) {
+            m->used[i] = INFINITY;
+            m->rounded[i] = 0;
+        }
+    }
+}
+
 static void mark(marks *m, const ug_exhibit *e)
 {
     const int64_t n = e->count;
@@ -82,6 +92,8 @@ static void mark(marks *m, const ug_exhibit *e)
     for (int64_t i = 0; e->stored->dtype != e->dtype && i < n; i++)
         m->stored[i] = ug_grid_round(grid, m->stored[i]);
     mark_floats(m, *e->expected, grid, n);
+    if (e->signed_zeros)
+        mark_signs(m, e);
     if (!isnan(ug_add_up(m->used, n)))
         return;
     for (int64_t i = 0; i < n; i++)

@@ -34,6 +34,7 @@ typedef struct ug_exhibit {
     const ug_strip *expected;
     double overflows_above;
     int64_t call;
+    bool signed_zeros; /* a zero must have the expected sign */
 } ug_exhibit;
 
 /* `spread` is NULL where that test does not apply. */

@@ -60,7 +60,11 @@ static bool confirm(const ug_trial *trial, ug_candidate *candidate, ug_error *er
     for (int t = 0; t < UG_MAX_TENSORS; t++)
         if (candidate->scores[t].failed == 0)
             again.outputs[t].data = NULL;
-    ug_pass pass = {.trial = &exact, .candidates = &again, .num_candidates = 1, .verdicts_only = true};
+    ug_pass pass = {.trial = &exact,
+                    .candidates = &again,
+                    .num_candidates = 1,
+                    .verdicts_only = true,
+                    .stored = candidate->outputs};
     return ug_pass_run(&pass, error) &&
            (breaks_budget(&again) || ug_fail(error, "the fast engine rejects what MPFR accepts; try --oracle mpfr"));
 }
@@ -105,7 +109,7 @@ static bool try_terms(const ug_trial *trial, const ug_candidate *candidates, int
         }
     }
     free(again);
-    return ok;
+    return ok || pass.refused;
 }
 
 /* A contract is named with `serial` only where it needs that. */

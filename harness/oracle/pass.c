@@ -30,16 +30,41 @@ static void add_sink(ug_ref *r, ug_sink sink)
         r->sinks[r->num_sinks++] = sink;
 }
 
-void ug_expect(ug_ref *r, int tensor, ug_span rows, ug_val x)
+static void expect(ug_ref *r, int tensor, ug_window w, ug_val x)
 {
-    ug_window w;
-    if (!ug_window_of(r, tensor, rows, false, &w))
-        return;
     ((ug_lane *)r)->expected[tensor] += w.rows * w.cols;
     if (!ug_dtype_is_float(ug_input(r, tensor)->dtype) && x->strip.inexact)
         ug_mistake(r, "%s holds integers, so it must be exact", ug_case_in(r)->op->tensors[tensor].name);
     if (is_wanted(r->pass, tensor))
         add_sink(r, (ug_sink){ug_node_fitted(r, x, w.rows, w.cols), w.rows, false, tensor, w.first});
+}
+
+void ug_expect(ug_ref *r, int tensor, ug_span rows, ug_val x)
+{
+    ug_window w;
+    if (ug_window_of(r, tensor, rows, false, &w))
+        expect(r, tensor, w, x);
+}
+
+void ug_expect_flat(ug_ref *r, int tensor, ug_span elements, ug_val x)
+{
+    ug_window w;
+    if (ug_flat_window_of(r, tensor, elements, false, &w))
+        expect(r, tensor, w, x);
+}
+
+const ug_tensor *ug_stored(ug_ref *r, int tensor)
+{
+    ug_pass *pass = r->pass;
+    ug_window w;
+    if (r != &pass->root.ref)
+        ug_mistake(r, "a stage cannot ask what a kernel stored; give it that as its context");
+    else if (pass->num_candidates > 1)
+        pass->stopped = pass->one_by_one = true;
+    if (r->failed || pass->num_candidates != 1 || !ug_window_of(r, tensor, UG_ALL, false, &w))
+        return NULL;
+    const ug_tensor *outputs = pass->stored ? pass->stored : pass->candidates->outputs;
+    return outputs[tensor].data ? &outputs[tensor] : NULL;
 }
 
 void ug_accumulate(ug_ref *r, int total, ug_val x)
@@ -69,7 +94,8 @@ static void judge(ug_lane *lane, const ug_sink *sink, const ug_strip *x, int64_t
         if (!stored->data)
             continue;
         const ug_dtype dtype = stored_dtype(stored->dtype, pass->trial->inputs[sink->target].dtype);
-        const ug_exhibit exhibit = {stored, dtype, first, count, x, sink->x->overflows_above, lane->call};
+        const ug_exhibit exhibit = {
+            stored, dtype, first, count, x, sink->x->overflows_above, lane->call, sink->x->signed_zeros};
         const int slot = i * UG_MAX_TENSORS + sink->target;
         if (pass->watcher)
             ug_show_strip(&exhibit, sink->target, spread, pass->watcher);
@@ -165,6 +191,7 @@ static bool merge_tile(void *context, int thread)
     }
     if (lane->ref.failed && !root->ref.failed) {
         root->ref.failed = true;
+        root->ref.refused = lane->ref.refused;
         root->ref.error = lane->ref.error;
     }
     pass->stopped = root->ref.failed || (pass->verdicts_only && all_have_failed(pass));
@@ -232,7 +259,7 @@ static void check_complete(ug_pass *pass)
     }
 }
 
-bool ug_pass_run(ug_pass *pass, ug_error *error)
+static bool run_once(ug_pass *pass, ug_error *error)
 {
     const ug_trial *trial = pass->trial;
     ug_ref *root = &pass->root.ref;
@@ -254,5 +281,23 @@ bool ug_pass_run(ug_pass *pass, ug_error *error)
         close_lane(&pass->lanes[thread]);
     close_lane(&pass->root);
     free(pass->lanes);
+    pass->refused = root->refused;
     return !root->failed || ug_fail(error, "%s", root->error.message);
+}
+
+bool ug_pass_run(ug_pass *pass, ug_error *error)
+{
+    const ug_pass plan = *pass;
+    bool ok = run_once(pass, error);
+    if (!pass->one_by_one)
+        return ok;
+    ok = true;
+    for (int i = 0; ok && i < plan.num_candidates; i++) {
+        *pass = plan;
+        pass->candidates += i;
+        pass->num_candidates = 1;
+        pass->confirmed = plan.confirmed ? &plan.confirmed[i] : NULL;
+        ok = run_once(pass, error);
+    }
+    return ok;
 }

@@ -33,11 +33,14 @@ typedef struct ug_pass {
     const ug_watcher *watcher;        /* for ug_watch: it sees the elements in place of the tallies */
     bool verdicts_only;               /* no audit, and it may stop once every candidate has failed */
     bool *confirmed;                  /* by candidate; set where MPFR has checked an element at which it failed */
+    const ug_tensor *stored;          /* for ug_stored, if not the candidate's outputs */
 
     ug_lane root;
     ug_lane *lanes;
     int64_t num_calls; /* of the stages so far */
     bool stopped;
+    bool one_by_one; /* the reference asked what a kernel stored, and there are several */
+    bool refused;    /* by ug_refuse */
 } ug_pass;
 
 typedef struct ug_staging {

@@ -29,6 +29,7 @@ typedef struct ug_node {
     double low, high;
 
     double overflows_above; /* from ug_may_overflow; otherwise infinite */
+    bool signed_zeros;      /* from ug_values */
 } ug_node;
 
 /* Running sums down the rows, one for each column. All zeros is empty. */
@@ -62,6 +63,7 @@ struct ug_ref {
     ug_sink sinks[UG_MAX_SINKS]; /* not yet pulled */
     int num_sinks;
     bool failed;
+    bool refused; /* the failure is the inputs', not the reference's */
     ug_error error;
 };
 
@@ -83,6 +85,7 @@ typedef struct ug_window {
 } ug_window;
 
 bool ug_window_of(ug_ref *r, int tensor, ug_span rows, bool input, ug_window *window);
+bool ug_flat_window_of(ug_ref *r, int tensor, ug_span elements, bool input, ug_window *window);
 
 /* The format that the contract gives a point, or UG_NO_DTYPE. */
 ug_dtype ug_format_at(const ug_ref *r, int point);

@@ -147,6 +147,7 @@ void ug_fill_normal(ug_inputs *in, int tensor, double mean, double deviation);
 void ug_fill_uniform(ug_inputs *in, int tensor, double low, double high);
 void ug_fill_integers(ug_inputs *in, int tensor, int64_t low, int64_t high); /* both ends included */
 void ug_fill_constant(ug_inputs *in, int tensor, double value);
+void ug_fill_scaled(ug_inputs *in, int tensor, int source, double factor); /* from one with as many elements */
 
 /* One element, with the tensor as a matrix; a vector is one row. */
 void ug_put(ug_inputs *in, int tensor, int64_t row, int64_t col, double value);

@@ -34,12 +34,24 @@ const ug_tensor *ug_input(const ug_ref *r, int tensor);
 bool ug_allows(const ug_ref *r, int point);
 double ug_peek(ug_ref *r, ug_val x); /* the exact value of the first element */
 
+/* What the kernel stored in an output, for a reference that goes on from the kernel's own choice; NULL if that is not
+ * known. Its dtype is the one that it was saved in. Only the reference may ask, not a stage, and asking makes each
+ * kernel take a pass of its own. */
+const ug_tensor *ug_stored(ug_ref *r, int tensor);
+
+/* Ends the judging with this error: the contract says nothing of these inputs. */
+void ug_refuse(ug_ref *r, const char *format, ...) UG_PRINTF(2);
+
 /* Exact values. */
 ug_val ug_load(ug_ref *r, int tensor, ug_span rows);
-ug_val ug_scalar(ug_ref *r, int param);      /* as f32 */
-ug_val ug_constant(ug_ref *r, double value); /* one that f32 cannot hold carries that rounding */
+ug_val ug_load_flat(ug_ref *r, int tensor, ug_span elements); /* by flat index, as one row */
+ug_val ug_scalar(ug_ref *r, int param);                       /* as f32 */
+ug_val ug_constant(ug_ref *r, double value);                  /* one that f32 cannot hold carries that rounding */
 ug_val ug_one_hot(ug_ref *r, int64_t cols, int64_t col);
 ug_val ug_iota(ug_ref *r, int64_t cols); /* the row 0, 1, 2, ... */
+
+/* A row that was worked out in plain C. Given to ug_expect as it is, it also fixes the signs of its zeros. */
+ug_val ug_values(ug_ref *r, const double *values, int64_t count);
 
 /* f32 arithmetic. */
 ug_val ug_add(ug_ref *r, ug_val a, ug_val b);
@@ -73,6 +85,9 @@ ug_val ug_round(ug_ref *r, ug_dtype dtype, ug_val x);
 /* x after that many more f32 roundings, which a kernel's own way to the same value may take. */
 ug_val ug_reworked(ug_ref *r, ug_val x, int roundings);
 
+/* Two ways to the same value, of which a kernel may take either: the larger budget. */
+ug_val ug_either(ug_ref *r, ug_val a, ug_val b);
+
 /* Marks roundings that many elements have in common, so that the spread test does not expect them to average out. */
 ug_val ug_shared(ug_ref *r, ug_val x);
 
@@ -99,6 +114,7 @@ ug_val ug_total(ug_ref *r, int total);
 
 /* These rows of an output must be x, rounded once on store. Every element of every output is expected exactly once. */
 void ug_expect(ug_ref *r, int tensor, ug_span rows, ug_val x);
+void ug_expect_flat(ug_ref *r, int tensor, ug_span elements, ug_val x);
 
 #ifdef __cplusplus
 }
