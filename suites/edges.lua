@@ -68,6 +68,24 @@ swiglu { rows = 16, width = { 5, 1024 }, limit = 7, alpha = 1.702, up_offset = 1
 swiglu { rows = 7, width = 1024, alpha = 1.702, up_offset = { 0, 1 } }
 swiglu { rows = 7, width = { 3, 1024, 4097 }, strides = pitched, inputs = "normal" }
 
+local adamw = sweeper("adamw")
+local both = { false, true }
+adamw { n = { 1, 259 }, master_weights = both }
+adamw { n = { 3, 4, 1024, 65537 }, dtype = "bf16", master_weights = both, inputs = { "normal", "not_finite" } }
+adamw { n = 131, lr = 1, grad_dtype = dtypes, moment_dtype = { "f32", "bf16" }, inputs = { "normal", "near_eps" } }
+adamw { n = 131, lr = 0.5, weight_decay = 0.5, eps = { 0, 1e-8 }, decoupled = both, dtype = { "bf16", "f32" } }
+adamw { n = 131, weight_decay = 0.1, master_weights = true, moment_dtype = { "f32", "bf16" }, dtype = "bf16" }
+adamw { n = 131, weight_decay = 0.1, moment_dtype = "bf16", dtype = "bf16" }
+adamw { n = 131, lr = 0.9, step = { 2, 1000, 1e6 }, dtype = "f32" }
+adamw { n = 131, lr = 0.9, beta1 = { 0, 0.3 }, beta2 = { 0, 0.95 }, step = 3, dtype = "f32" }
+adamw { n = 131, lr = 0.9, bias_correction = false, dtype = "f32" }
+adamw { n = 131, grad_scale = { 1 / 1024, 1 / 3 }, master_weights = true, dtype = "f16" }
+adamw { n = 131, noop = true, weight_decay = 0.1, master_weights = both, inputs = { "not_finite", "decay_only" } }
+-- Lists. 700 tensors are more than one launch of a multi-tensor kernel takes.
+adamw { n = { 2, 4099 }, tensors = { 1, 7 }, split = { "ragged", "even", "lone" }, dtype = "f32", inputs = "normal" }
+adamw { n = 4099, tensors = 700, master_weights = true, inputs = "normal" }
+adamw { n = 200003, tensors = 3, master_weights = true, dtype = "bf16", inputs = "normal" }
+
 -- Defects of the kernels in `--plugin upstream`. docs/upstream.md has the smallest input of each.
 local function defect(kernels, cases, reason)
   for _, kernel in ipairs(kernels) do

@@ -4,3 +4,4 @@ sweep { op = "domino_ce", rows = 9232, vocab = 248320, timed = false }
 sweep { op = "cross_entropy", rows = 16745, vocab = 128256, timed = false }
 sweep { op = "rms_norm", rows = 524289, hidden = 4096, timed = false }
 sweep { op = "swiglu", rows = 149798, width = 14336, timed = false }
+sweep { op = "adamw", n = 2 ^ 31 + 1, moment_dtype = "bf16", timed = false }

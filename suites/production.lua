@@ -23,3 +23,10 @@ sweep {
   rows = tokens,
   width = { models.qwen3_4b.width, models.llama3_8b.width, models.llama3_70b.width },
 }
+
+-- A norm's weight, a matrix of the MLP and the embedding; then that matrix's elements as a list.
+local llama = models.llama3_8b
+local weights = { llama.hidden, llama.hidden * llama.width, llama.hidden * llama.vocab }
+sweep { op = "adamw", n = weights, weight_decay = 0.1, master_weights = true }
+sweep { op = "adamw", n = weights[2], weight_decay = 0.1, dtype = { "bf16", "f32" } }
+sweep { op = "adamw", n = weights[2], weight_decay = 0.1, dtype = "f32", tensors = 300 }

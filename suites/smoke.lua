@@ -5,3 +5,4 @@ sweep { op = "domino_ce", dtype = dtypes, rows = 16, vocab = 2053 }
 sweep { op = "cross_entropy", dtype = dtypes, rows = 9, vocab = 4099 }
 sweep { op = "rms_norm", dtype = dtypes, rows = 33, hidden = 1000 }
 sweep { op = "swiglu", dtype = dtypes, rows = 7, width = 1000 }
+sweep { op = "adamw", dtype = dtypes, n = 4099, weight_decay = 0.1 }

@@ -1,5 +1,6 @@
 """The shipped suites on the host: honest kernels pass, and every planted fault is caught."""
 
+import math
 import shlex
 from collections import defaultdict
 
@@ -54,8 +55,8 @@ def test_huge_cases_pass_the_32_bit_limit(ulpgate):
     ids = ulpgate("list", "cases", "huge", *HOST).stdout.split()
     assert len({id.split("/")[0] for id in ids}) == len(ulpgate("list", "ops").stdout.splitlines())
     for id in ids:
-        rows, cols = (int(param.split("=")[1]) for param in id.split("/")[2].split(",")[:2])
-        assert rows * cols > 2**31
+        values = (param.split("=")[1] for param in id.split("/")[2].split(","))
+        assert math.prod(int(value) for value in values if value.isdigit() and int(value) > 0) > 2**31
 
 
 def test_production_has_the_headline_shapes(ulpgate):

@@ -30,6 +30,10 @@ static const char *const shapes[] = {
     "cross_entropy %s %s rows=3 vocab=5 label_smoothing=0.1 softcap=2 z_loss=0.05 logit_scale=0.7",
     "domino_ce %s %s rows=6 vocab=4 block=3",
     "domino_ce %s %s rows=2 vocab=3 block=2 suffix_start=0",
+    "adamw %s %s n=7 master_weights=true weight_decay=0.1 tensors=4",
+    "adamw %s %s n=5 lr=0.5 beta1=0.3 beta2=0.95 step=1000 grad_scale=0.1 weight_decay=0.5 decoupled=false",
+    "adamw %s %s n=5 eps=0.01 bias_correction=false grad_dtype=f16 moment_dtype=bf16 tensors=2 split=lone",
+    "adamw %s %s n=3 noop=true",
 };
 
 static sample *evaluated(ug_case c, const char *first, const double *a, const char *second, const double *b)
