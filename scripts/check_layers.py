@@ -21,6 +21,7 @@ LAYERS = [
     "run",
     "analysis",
     "explain",
+    "bisect",
     "cli",
     "python",
 ]

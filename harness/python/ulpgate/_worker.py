@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from . import _kernel
 from ._kernel import Case, Kernel
 from ._native import library
+from ._redirect import redirect_imports
 
 if TYPE_CHECKING:
     from ._launch import Launcher
@@ -33,9 +34,14 @@ class Declined(Exception):
 
 
 def commit_of(folder: Path) -> str:
-    command = ["git", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
+    """Not by `git describe --dirty`, which writes to the index."""
+
+    def git(*arguments: str) -> bytes:
+        return subprocess.run(["git", "--no-optional-locks", *arguments], cwd=folder, capture_output=True).stdout
+
     try:
-        return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False).stdout.strip()
+        commit = git("rev-parse", "--verify", "--short=12", "HEAD").decode().strip()
+        return commit + "-dirty" if commit and git("status", "--porcelain", "--untracked-files=no") else commit
     except OSError:
         return ""
 
@@ -141,6 +147,7 @@ def on_step(step: bytes, why: int, room: int) -> int:
 
 def main() -> NoReturn:
     faulthandler.enable()
+    redirect_imports()
     text, why = ctypes.c_char_p, (ctypes.c_void_p, ctypes.c_size_t)
     library().ug_python_case.restype = text
     arguments = [os.fsencode(argument) for argument in sys.argv[1:]]
