@@ -26,12 +26,22 @@ void for_each(Call &call, int64_t count, Body body)
     call.launch(run_items<Body>, {std::min(ceil_div(count, num_threads), most_blocks), num_threads}, count, body);
 }
 
-/* An Op has a name, the name of a tensor `of_dtype`, and forward<T>(call, fault) and backward<T>(call, fault). */
+/* An Op has a name, the name of a tensor `of_dtype`, and forward<T>(call, fault). It may also have
+ * backward<T>(call, fault), and a `prepare` as ug_kernel wants it. */
 template <class Op, auto fault>
 struct Planted : Registration {
-    explicit Planted(const char *name)
-        : Registration({.op = Op::name, .name = name, .forward = entry<forward>, .backward = entry<backward>})
+    explicit Planted(const char *name) : Registration(describe(name))
     {
+    }
+
+    static ug_kernel describe(const char *name)
+    {
+        ug_kernel kernel = {.op = Op::name, .name = name, .forward = entry<forward>};
+        if constexpr (requires { Op::prepare; })
+            kernel.prepare = Op::prepare;
+        if constexpr (requires(Call & call) { Op::template backward<float>(call, fault); })
+            kernel.backward = entry<backward>;
+        return kernel;
     }
 
     static void forward(Call &call)

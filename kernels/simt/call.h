@@ -40,6 +40,13 @@ class Call
         stop(UG_DECLINED, why);
     }
 
+    /* Takes on the status of code that was handed `raw`, and has already said why. */
+    void adopt(ug_status status)
+    {
+        if (ok())
+            status_ = status;
+    }
+
     int64_t integer(const char *param) const
     {
         return int64_t(raw->number(raw, param));
@@ -92,6 +99,12 @@ class Call
         if (!memory)
             stop(UG_NO_ROOM, "no memory for scratch");
         return static_cast<T *>(memory);
+    }
+
+    /* Gives scratch back early. Launches that are already queued may still use it. */
+    void release(void *memory)
+    {
+        raw->release(raw, memory);
     }
 
     template <class... Params>
