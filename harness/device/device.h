@@ -72,8 +72,9 @@ typedef struct ug_device {
     void (*release)(void *memory);
     void (*copy)(ug_region to, ug_region from); /* the host's side may be reused as soon as it returns */
     void (*fill)(ug_region to, int byte);
-    uint64_t (*fingerprint)(ug_region region); /* waits; good only to compare with another of this device */
-    bool (*wait)(ug_error *error);             /* for all streams */
+    uint64_t (*fingerprint)(ug_region region);      /* waits; good only to compare with another of this device */
+    double (*sum_squares)(const ug_tensor *tensor); /* of bf16, f16 or f32 on the device; waits */
+    bool (*wait)(ug_error *error);                  /* for all streams */
 
     /* Optional. A failed capture does not stick. `replay` launches the last one. */
     bool (*capture)(ug_launch launch, ug_error *error);
@@ -84,6 +85,10 @@ typedef struct ug_device {
 
     /* False if the launch cannot be timed by this method. */
     bool (*time)(ug_launch launch, ug_method method, ug_timing *timing, ug_error *error);
+
+    /* Within a launch of one pass, work that is queued while this is off stays out of time_ns. It starts on. A GPU
+     * honours it under UG_TRACE alone. */
+    void (*count_time)(bool on);
 
     /* For the ceilings. The product is of n x n matrices of gemm_dtype; it is false if no BLAS was found. */
     void (*do_nothing)(void);

@@ -36,10 +36,35 @@ static uint64_t fingerprint(ug_region region)
     return hash;
 }
 
+static double sum_squares(const ug_tensor *tensor)
+{
+    double sum = 0, values[512];
+    for (int64_t first = 0; first < ug_tensor_count(tensor); first += UG_COUNT(values)) {
+        const int64_t count = UG_MIN(UG_COUNT(values), ug_tensor_count(tensor) - first);
+        ug_tensor_read(tensor, first, count, values);
+        for (int64_t i = 0; i < count; i++)
+            sum += values[i] * values[i];
+    }
+    return sum;
+}
+
 static bool wait_for_nothing(ug_error *error)
 {
     (void)error;
     return true;
+}
+
+static struct {
+    bool off;
+    double since, seconds_off;
+} counting;
+
+static void count_time(bool on)
+{
+    const double now = ug_seconds();
+    counting.seconds_off += counting.off ? now - counting.since : 0;
+    counting.off = !on;
+    counting.since = now;
 }
 
 /* The cache is left as the restoring of the inputs left it: a host's last level is shared, and cannot be emptied. */
@@ -47,13 +72,15 @@ static bool time_launch(ug_launch launch, ug_method method, ug_timing *timing, u
 {
     (void)method;
     (void)error;
+    memset(&counting, 0, sizeof counting);
     const double start = ug_seconds();
     launch.first(launch.context);
     const double middle = ug_seconds();
     if (launch.second)
         launch.second(launch.context);
     const double ns = 1e9 * (ug_seconds() - start), first_ns = launch.second ? 1e9 * (middle - start) : NAN;
-    *timing = (ug_timing){ns, first_ns, ns - first_ns, ns, NAN, -1};
+    count_time(true);
+    *timing = (ug_timing){ns - 1e9 * counting.seconds_off, first_ns, ns - first_ns, ns, NAN, -1};
     return true;
 }
 
@@ -88,8 +115,10 @@ const ug_device *ug_host_device(int warp_size)
         .copy = copy,
         .fill = fill,
         .fingerprint = fingerprint,
+        .sum_squares = sum_squares,
         .wait = wait_for_nothing,
         .time = time_launch,
+        .count_time = count_time,
         .do_nothing = do_nothing,
         .gemm = gemm,
         .gemm_dtype = UG_F32,

@@ -1,5 +1,6 @@
-/* The C side of the Python worker: kernels whose every function calls back into ulpgate/_worker.py. A worker runs one
- * kernel at a time, so a callback needs no arguments to know which. Only that module calls these functions. */
+/* The C side of the Python worker: kernels whose every function calls back into ulpgate/_worker.py. A model has
+ * several kernels prepared at once, and their calls' addresses tell them apart. Only the package calls these functions.
+ */
 #include "op/case.h"
 #include "worker/bench.h"
 #include "worker/serve.h"
@@ -10,7 +11,7 @@
 
 /* Each callback gives a ug_status, and says why in `why` unless that is UG_OK. */
 typedef int load_callback(const char *path, const char *backend, char *why, size_t room);
-typedef int step_callback(const char *step, char *why, size_t room);
+typedef int step_callback(const ug_call *call, const char *step, char *why, size_t room);
 
 static struct {
     load_callback *load;
@@ -25,7 +26,7 @@ static ug_status take_step(ug_call *call, const char *step)
 {
     ug_error why = {""};
     python.bench = (ug_bench *)call;
-    return call->stop(call, (ug_status)python.step(step, why.message, sizeof why.message), why.message);
+    return call->stop(call, (ug_status)python.step(call, step, why.message, sizeof why.message), why.message);
 }
 
 #define STEP(name)                                                                                                     \
@@ -118,11 +119,12 @@ const char *ug_python_case(void)
         if (param->kind != UG_DIM && !param->at_default && !param->linked)
             json_array_append_new(changed, json_string(param->name));
     }
-    json_t *all = json_pack("{ss ss ss ss ss sb sb sI so so so so}", "op", bench->kernel->op, "kernel",
+    json_t *all = json_pack("{ss ss ss ss ss sb sb sI so so so so sb sb}", "op", bench->kernel->op, "kernel",
                             bench->kernel->name, "dtype", ug_dtype_name(job->dtype), "backend",
                             bench->device->info.backend, "arch", bench->call.arch, "dense", job->dense, "timed",
                             job->method != UG_UNTIMED, "stream", (json_int_t)(intptr_t)bench->call.stream, "roles",
-                            tensors, "params", params, "changed", changed, "absent", absent);
+                            tensors, "params", params, "changed", changed, "absent", absent, "in_model",
+                            bench->use != UG_ALONE, "forward_only", bench->use == UG_FORWARD_IN_MODEL);
     free(text);
     text = json_dumps(all, 0);
     json_decref(all);
@@ -155,7 +157,8 @@ int ug_python_poison(void)
     return python.bench->poison;
 }
 
-void ug_python_set_peak(int64_t bytes)
+void ug_python_set_memory(int64_t peak_bytes, int64_t kept_bytes)
 {
-    python.bench->call.own_peak_bytes = bytes;
+    python.bench->call.own_peak_bytes = peak_bytes;
+    python.bench->call.own_kept_bytes = kept_bytes;
 }

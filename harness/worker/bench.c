@@ -97,7 +97,7 @@ static void make_view(ug_bench *bench, int t)
                             .strides = slot->strides};
 }
 
-bool ug_bench_open(ug_bench *bench, const ug_device *device, const ug_kernel *kernel, const ug_job *job)
+static void start(ug_bench *bench, const ug_device *device, const ug_kernel *kernel, const ug_job *job)
 {
     *bench = (ug_bench){.device = device, .kernel = kernel, .job = job, .scratch = {device}, .poison = UG_POISON};
     bench->call = (ug_call){.size = sizeof(ug_call),
@@ -112,6 +112,21 @@ bool ug_bench_open(ug_bench *bench, const ug_device *device, const ug_kernel *ke
                             .release = release,
                             .stop = stop,
                             .own_peak_bytes = -1};
+}
+
+void ug_bench_borrow(ug_bench *bench, const ug_device *device, const ug_kernel *kernel, const ug_job *job,
+                     char *const memory[UG_MAX_TENSORS])
+{
+    start(bench, device, kernel, job);
+    for (int t = 0; t < job->num_tensors; t++)
+        bench->slots[t].buffer.contents = dense_layout_of(&job->tensors[t], memory[t]);
+    for (int t = 0; t < job->num_tensors; t++)
+        make_view(bench, t);
+}
+
+bool ug_bench_open(ug_bench *bench, const ug_device *device, const ug_kernel *kernel, const ug_job *job)
+{
+    start(bench, device, kernel, job);
     for (int t = 0; t < job->num_tensors; t++) {
         const ug_job_tensor *tensor = &job->tensors[t];
         ug_slot *slot = &bench->slots[t];

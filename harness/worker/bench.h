@@ -25,6 +25,7 @@ typedef struct ug_bench {
     const ug_device *device;
     const ug_kernel *kernel;
     const ug_job *job;
+    enum { UG_ALONE, UG_IN_MODEL, UG_FORWARD_IN_MODEL /* with no backward to follow */ } use;
     ug_slot slots[UG_MAX_TENSORS];
     ug_scratch scratch;
     int poison;
@@ -36,6 +37,10 @@ typedef struct ug_bench {
 /* False if the buffers do not fit. Either way it must be closed. */
 bool ug_bench_open(ug_bench *bench, const ug_device *device, const ug_kernel *kernel, const ug_job *job);
 void ug_bench_close(ug_bench *bench);
+
+/* On memory that stays the caller's, who makes the launches too. It is not to be closed. */
+void ug_bench_borrow(ug_bench *bench, const ug_device *device, const ug_kernel *kernel, const ug_job *job,
+                     char *const memory[UG_MAX_TENSORS]);
 
 void ug_bench_prepare(ug_bench *bench);
 ug_region ug_bench_region(const ug_bench *bench, int tensor);

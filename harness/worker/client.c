@@ -195,11 +195,11 @@ static bool ask(ug_client *client, const ug_request *request, const int *files, 
                                               ug_fail(error, "cannot reach the worker: %s", strerror(errno)));
 }
 
-bool ug_client_run(ug_client *client, const ug_job *job, const int files[UG_NUM_FILES], ug_outcome *outcome,
-                   ug_error *error)
+static bool await_outcome(ug_client *client, const ug_request *request, const int *files, ug_outcome *outcome,
+                          ug_error *error)
 {
     static ug_reply reply;
-    if (!ask(client, &(ug_request){UG_ASK_JOB, *job}, files, error))
+    if (!ask(client, request, files, error))
         return false;
     const ug_ending ending = hear(client, client->timeout_seconds, &reply, error);
     if (ending != UG_RAN) {
@@ -214,6 +214,17 @@ bool ug_client_run(ug_client *client, const ug_job *job, const int files[UG_NUM_
     if (outcome->ending == UG_CRASHED || outcome->trespassed)
         stop_worker(client, 0);
     return true;
+}
+
+bool ug_client_run(ug_client *client, const ug_job *job, const int files[UG_NUM_FILES], ug_outcome *outcome,
+                   ug_error *error)
+{
+    return await_outcome(client, &(ug_request){UG_ASK_JOB, *job}, files, outcome, error);
+}
+
+bool ug_client_train(ug_client *client, const int files[UG_NUM_FILES], ug_outcome *outcome, ug_error *error)
+{
+    return await_outcome(client, &(ug_request){UG_ASK_TRAINING}, files, outcome, error);
 }
 
 bool ug_client_ceilings(ug_client *client, ug_ceilings *ceilings, ug_error *error)

@@ -33,6 +33,7 @@ void ug_client_close(ug_client *client);
 /* False only for a fault of the harness. What happened to the kernel, a crash included, is in the outcome. */
 bool ug_client_run(ug_client *client, const ug_job *job, const int files[UG_NUM_FILES], ug_outcome *outcome,
                    ug_error *error);
+bool ug_client_train(ug_client *client, const int files[UG_NUM_FILES], ug_outcome *outcome, ug_error *error);
 bool ug_client_ceilings(ug_client *client, ug_ceilings *ceilings, ug_error *error);
 
 #endif

@@ -105,7 +105,7 @@ typedef struct ug_ceilings {
 } ug_ceilings;
 
 typedef struct ug_request {
-    enum { UG_ASK_JOB, UG_ASK_CEILINGS } kind;
+    enum { UG_ASK_JOB, UG_ASK_CEILINGS, UG_ASK_TRAINING } kind;
     ug_job job;
 } ug_request;
 

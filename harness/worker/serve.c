@@ -3,6 +3,7 @@
 #include "worker/job.h"
 #include "worker/plugin.h"
 #include "worker/timer.h"
+#include "worker/trainer.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -51,15 +52,17 @@ static bool start(server *s, int count, char **arguments, ug_error *error)
     return true;
 }
 
-static bool answer_job(const server *s, const ug_job *job, const int *descriptors, ug_error *error)
+static bool answer_job(const server *s, const ug_request *request, const int *descriptors, ug_error *error)
 {
     static ug_outcome outcome;
     ug_memory_file files[UG_NUM_FILES] = {0};
     bool ok = true;
     for (int i = 0; i < UG_NUM_FILES; i++)
         ok = ug_memory_file_map(&files[i], descriptors[i], i == UG_OUTPUT_FILE, error) && ok;
-    if (ok)
-        ug_job_run(s->device, &s->kernels[job->kernel], job, files, &outcome);
+    if (ok && request->kind == UG_ASK_TRAINING)
+        ug_train(s->device, s->kernels, files, &outcome);
+    else if (ok)
+        ug_job_run(s->device, &s->kernels[request->job.kernel], &request->job, files, &outcome);
     for (int i = 0; i < UG_NUM_FILES; i++)
         ug_memory_file_close(&files[i]);
     fflush(stdout);
@@ -91,7 +94,7 @@ int ug_serve(int count, char **arguments, ug_plugin_opener *open_python)
     int files[UG_NUM_FILES] = {-1, -1, -1};
     bool ok = start(&s, count, arguments, &error);
     while (ok && ug_receive(UG_WORKER_SOCKET, &request, sizeof request, files))
-        ok = request.kind == UG_ASK_JOB ? answer_job(&s, &request.job, files, &error) : answer_ceilings(&s, &error);
+        ok = request.kind == UG_ASK_CEILINGS ? answer_ceilings(&s, &error) : answer_job(&s, &request, files, &error);
     if (!ok)
         ug_say(UG_SAY_REFUSAL, &error, sizeof error);
     return ok ? 0 : 2;

@@ -33,7 +33,11 @@ bool time_span(ug_launch launch, ug_timing *timing, ug_error *error);
 
 /* trace.cu */
 bool can_trace();
+void count_time(bool on);
 bool time_trace(ug_launch launch, ug_timing *timing, ug_error *error);
+
+/* squares.cu */
+double sum_squares(const ug_tensor *tensor);
 
 /* blas.cu */
 bool gemm(int n, const void *a, const void *b, void *c);

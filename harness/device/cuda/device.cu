@@ -208,11 +208,13 @@ const ug_device *ug_device_entry(ug_error *error)
               .copy = copy,
               .fill = fill,
               .fingerprint = fingerprint,
+              .sum_squares = sum_squares,
               .wait = wait,
               .capture = capture,
               .replay = replay,
               .can_trace = can_trace,
               .time = time_launch,
+              .count_time = count_time,
               .do_nothing = do_nothing,
               .gemm = gemm,
               .gemm_dtype = UG_BF16};

@@ -16,6 +16,11 @@ extern "C" __global__ void ulpgate_pass_marker()
 {
 }
 
+/* Likewise where counting stops, and where it starts again. */
+extern "C" __global__ void ulpgate_count_marker()
+{
+}
+
 namespace backend
 {
 namespace
@@ -40,6 +45,9 @@ struct Activity {
 std::mutex lock; /* CUPTI may deliver from a thread of its own */
 std::vector<Activity> activities;
 uint32_t marker_call;
+std::vector<uint32_t> switch_calls; /* of the count markers */
+bool tracing, counting;
+size_t num_switches;
 
 void CUPTIAPI give_buffer(uint8_t **buffer, size_t *bytes, size_t *most_records)
 {
@@ -69,10 +77,21 @@ void CUPTIAPI take_buffer(CUcontext, uint32_t, uint8_t *buffer, size_t, size_t v
             continue;
         else if (kernel->name && strcmp(kernel->name, "ulpgate_pass_marker") == 0)
             marker_call = kernel->correlationId;
+        else if (kernel->name && strcmp(kernel->name, "ulpgate_count_marker") == 0)
+            switch_calls.push_back(kernel->correlationId);
         else
             keep<CUpti_ActivityKernel9>(activity);
     }
     free(buffer);
+}
+
+void drop_uncounted()
+{
+    std::sort(switch_calls.begin(), switch_calls.end());
+    const auto uncounted = [](Activity a) {
+        return (std::upper_bound(switch_calls.begin(), switch_calls.end(), a.call) - switch_calls.begin()) % 2 == 1;
+    };
+    activities.erase(std::remove_if(activities.begin(), activities.end(), uncounted), activities.end());
 }
 
 /* The length of the union of the intervals, sorted by start, of the calls before `end_call`. */
@@ -112,6 +131,15 @@ bool can_trace()
     return opened;
 }
 
+void count_time(bool on)
+{
+    if (tracing && on != counting) {
+        ulpgate_count_marker<<<1, 1, 0, stream>>>();
+        num_switches++;
+    }
+    counting = on;
+}
+
 bool time_trace(ug_launch launch, ug_timing *timing, ug_error *error)
 {
     if (!can_trace())
@@ -123,18 +151,22 @@ bool time_trace(ug_launch launch, ug_timing *timing, ug_error *error)
     for (const CUpti_ActivityKind kind : KINDS)
         status = status == CUPTI_SUCCESS ? cupti.enable(kind) : status;
 
+    tracing = counting = true;
+    num_switches = 0;
     launch.first(launch.context);
     if (launch.second) {
         ulpgate_pass_marker<<<1, 1, 0, stream>>>();
         launch.second(launch.context);
     }
+    tracing = false;
     const bool ran = wait(error);
     for (const CUpti_ActivityKind kind : KINDS)
         cupti.disable(kind);
     cupti.flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
 
     const std::lock_guard guard(lock);
-    const bool traced = status == CUPTI_SUCCESS && !activities.empty();
+    drop_uncounted();
+    const bool traced = status == CUPTI_SUCCESS && !activities.empty() && switch_calls.size() == num_switches;
     if (traced) {
         std::sort(activities.begin(), activities.end(), [](Activity a, Activity b) { return a.start < b.start; });
         const auto last = std::max_element(activities.begin(), activities.end(),
@@ -144,6 +176,7 @@ bool time_trace(ug_launch launch, ug_timing *timing, ug_error *error)
             ns, first_ns, ns - first_ns, double(last->end - activities[0].start), NAN, int64_t(activities.size())};
     }
     activities.clear();
+    switch_calls.clear();
     return ran && (traced || ug_fail(error, "CUPTI recorded no work on the device (status %d)", int(status)));
 }
 

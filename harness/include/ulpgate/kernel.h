@@ -53,6 +53,10 @@ struct ug_call {
 
     /* Under UG_OWN_MEMORY, `after` sets this to the launch's peak above the inputs, outputs included; -1 is unknown. */
     int64_t own_peak_bytes;
+
+    /* In a model, `after` follows each pass and hands over that pass's outputs. It sets the peak to that of the pass,
+     * and this to what the kernel still holds besides its outputs. */
+    int64_t own_kept_bytes;
 };
 
 enum {

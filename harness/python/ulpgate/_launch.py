@@ -113,7 +113,8 @@ class Launcher:
         self.state_bytes = self.allocated("current") - self.idle_bytes
 
     def allocated(self, figure: str) -> int:
-        return int(torch.cuda.memory_stats().get(f"requested_bytes.all.{figure}", 0)) if self.on_gpu else 0
+        stats = torch.cuda.memory_stats_as_nested_dict() if self.on_gpu else {}
+        return int(stats["requested_bytes"]["all"][figure]) if stats else 0
 
     def poison_free_memory(self) -> None:
         """The allocator is likely to give the kernel these same blocks, which would otherwise hold the last answer."""
@@ -163,7 +164,7 @@ class Launcher:
 
     def after(self) -> None:
         peak = self.allocated("peak") - self.idle_bytes + self.state_bytes if self.on_gpu else -1
-        library().ug_python_set_peak(ctypes.c_int64(peak))
+        library().ug_python_set_memory(ctypes.c_int64(peak), ctypes.c_int64(0))
         check_views(self.kernel.views, self.results)
         for name, given in self.results.items():
             hand_over(name, given, self.buffers[name])

@@ -26,7 +26,7 @@ OK, DECLINED, FAILED, NO_ROOM = range(4)  # ug_status
 PACKAGE = Path(__file__).parent
 
 kernels: dict[tuple[str, str, str], Kernel] = {}  # by op, name and backend
-launcher: "Launcher | None" = None
+launchers: "dict[int, Launcher]" = {}  # by the address of their call
 
 
 class Declined(Exception):
@@ -91,9 +91,11 @@ def start(job: dict[str, Any]) -> "Launcher":
     try:
         library().ug_say_chore(b"the import of PyTorch")
         from ._launch import Launcher
+        from ._layer import Layer
 
         library().ug_say_step(b"prepare")
-        result = Launcher(kernel, case, job["roles"], job["absent"])
+        arguments = kernel, case, job["roles"], job["absent"]
+        result = Layer(*arguments, forward_only=job["forward_only"]) if job["in_model"] else Launcher(*arguments)
         if reason := result.why_not(job["changed"]):
             raise Declined(reason)
         result.prepare(job["stream"])
@@ -102,14 +104,15 @@ def start(job: dict[str, Any]) -> "Launcher":
     return result
 
 
-def take_step(step: str) -> None:
-    global launcher
+def take_step(call: int, step: str) -> None:
     if step == "prepare":
-        launcher = start(json.loads(library().ug_python_case()))
-        return
-    getattr(launcher, step)()
-    if step == "finish":
-        launcher = None
+        launchers[call] = start(json.loads(library().ug_python_case()))
+    elif step != "finish":
+        getattr(launchers[call], step)()
+    elif len(launchers) == 1:  # it empties PyTorch's cache, which a model's other layers would miss
+        launchers.pop(call).finish()
+    else:
+        del launchers[call]
 
 
 def explain(error: BaseException, room: int) -> bytes:
@@ -141,8 +144,8 @@ def on_load(path: bytes, backend: bytes, why: int, room: int) -> int:
     return answer(lambda: load(Path(os.fsdecode(path)), backend.decode()), why, room)
 
 
-def on_step(step: bytes, why: int, room: int) -> int:
-    return answer(lambda: take_step(step.decode()), why, room)
+def on_step(call: int, step: bytes, why: int, room: int) -> int:
+    return answer(lambda: take_step(call, step.decode()), why, room)
 
 
 def main() -> NoReturn:
@@ -156,7 +159,7 @@ def main() -> NoReturn:
         len(arguments),
         (text * len(arguments))(*arguments),
         ctypes.CFUNCTYPE(ctypes.c_int, text, text, *why)(on_load),
-        ctypes.CFUNCTYPE(ctypes.c_int, text, *why)(on_step),
+        ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, text, *why)(on_step),
     )
     sys.stdout.flush()
     os._exit(status)  # tearing PyTorch down takes seconds, and there is nothing to save
