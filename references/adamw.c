@@ -189,8 +189,8 @@ static void step_elements(ug_ref *r, ug_span at)
     ug_val new_v = blend(r, BETA2, ug_load_flat(r, V, at), ug_mul(r, g, g));
     ug_val root = ug_add(r, ug_sqrt(r, corrected(r, BETA2, new_v)), scalar(r, EPS));
     ug_val new_p = stepped(r, p, ug_div(r, nan_where_infinite(r, at, corrected(r, BETA1, new_m)), root));
-    ug_expect_flat(r, NEW_M, at, new_m);
-    ug_expect_flat(r, NEW_V, at, new_v);
+    ug_expect_flat(r, NEW_M, at, ug_may_spoil(r, new_m)); /* as g - beta g, or by a lerp from g */
+    ug_expect_flat(r, NEW_V, at, ug_may_spoil(r, new_v));
     if (has_master)
         ug_expect_flat(r, NEW_MASTER, at, new_p);
     if (ug_allows(r, AT_TIES_AWAY))

@@ -139,3 +139,8 @@ defect(
   { "rms_norm/*16/rows=[13],hidden=1/*" },
   "at hidden 1 the backward squares 1/rms in T, which overflows f16"
 )
+defect(
+  { "transformer_engine_remainder" },
+  { "adamw/*/not_finite" },
+  "rounding CUDA's NaN, 0x7FFFFFFF, up to bf16 carries into the sign, so new_param is -0"
+)

@@ -388,6 +388,18 @@ ug_val ug_may_overflow(ug_ref *r, int point, ug_val x)
     return node;
 }
 
+static void same(ug_ref *r, ug_val node, ug_place at)
+{
+    copy_operand(r, node, at);
+}
+
+ug_val ug_may_spoil(ug_ref *r, ug_val x)
+{
+    ug_val node = derived(r, (ug_node){same, .a = x}, x->strip.inexact, x->strip.noisy);
+    node->spoils = true;
+    return node;
+}
+
 /* Rounding an f64 sum, product or quotient of narrow values again is harmless: 53 bits are more than twice 24, plus 2.
  */
 UG_VECTORISED static void round_values(double *out, const double *x, ug_grid grid, int64_t n)

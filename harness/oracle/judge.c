@@ -56,6 +56,8 @@ static void judge_special(marks *m, const ug_exhibit *e, ug_grid grid, int64_t i
         m->judged[i] = 0;
     } else if (stored == ug_grid_round(grid, exact) || (isnan(stored) && isnan(exact))) {
         m->rounded[i] = 1;
+    } else if (isnan(stored) && isinf(exact) && e->spoils) {
+        m->used[i] = 0;
     } else if (isinf(stored) && isfinite(exact)) {
         const double outward = copysign(1, stored) * exact;
         const double overflow = grid.largest + ug_grid_ulp(grid, grid.largest) / 2;

@@ -35,6 +35,7 @@ typedef struct ug_exhibit {
     double overflows_above;
     int64_t call;
     bool signed_zeros; /* a zero must have the expected sign */
+    bool spoils;       /* NaN may stand for an infinity */
 } ug_exhibit;
 
 /* `spread` is NULL where that test does not apply. */

@@ -95,7 +95,8 @@ static void judge(ug_lane *lane, const ug_sink *sink, const ug_strip *x, int64_t
             continue;
         const ug_dtype dtype = stored_dtype(stored->dtype, pass->trial->inputs[sink->target].dtype);
         const ug_exhibit exhibit = {
-            stored, dtype, first, count, x, sink->x->overflows_above, lane->call, sink->x->signed_zeros};
+            stored,         dtype, first, count, x, sink->x->overflows_above, lane->call, sink->x->signed_zeros,
+            sink->x->spoils};
         const int slot = i * UG_MAX_TENSORS + sink->target;
         if (pass->watcher)
             ug_show_strip(&exhibit, sink->target, spread, pass->watcher);

@@ -30,6 +30,7 @@ typedef struct ug_node {
 
     double overflows_above; /* from ug_may_overflow; otherwise infinite */
     bool signed_zeros;      /* from ug_values */
+    bool spoils;            /* from ug_may_spoil */
 } ug_node;
 
 /* Running sums down the rows, one for each column. All zeros is empty. */

@@ -79,6 +79,9 @@ ug_val ug_may_round(ug_ref *r, int point, ug_val x);
 /* The same for a result, or a term of one, whose overflow is legal: ug_expect admits infinity for this value. */
 ug_val ug_may_overflow(ug_ref *r, int point, ug_val x);
 
+/* x, for which ug_expect admits NaN where it is infinite: a regrouped formula may take infinity from infinity. */
+ug_val ug_may_spoil(ug_ref *r, ug_val x);
+
 /* A rounding that the op's definition requires. The result is exact, so x must be one operation on exact values. */
 ug_val ug_round(ug_ref *r, ug_dtype dtype, ug_val x);
 
