@@ -168,7 +168,7 @@ static ug_kind admit_unclear(const ug_evidence *e)
         ug_append(&words, "; ", "stored over exact is %.8g", r.low);
     if (e->zeros > 0 && e->zeros < e->wrong)
         ug_append(&words, "; ", "%lld of them stored as 0", (long long)e->zeros);
-    return (ug_kind){"unclear", words};
+    return (ug_kind){UG_UNCLEAR, words};
 }
 
 ug_kind ug_kind_of(const ug_evidence *e, bool by_spread)

@@ -5,6 +5,8 @@
 
 #include "explain/evidence.h"
 
+#define UG_UNCLEAR "unclear"
+
 typedef struct ug_kind {
     const char *name; /* "truncated" */
     char *words;      /* what was seen, and what commonly causes it; for the caller to free */

@@ -65,10 +65,15 @@ static ug_trouble trouble_of(const ug_score *score)
     return score->judged < score->elements ? UG_VOID_ELEMENTS : UG_NO_TROUBLE;
 }
 
+static int weight_of(const ug_finding *f)
+{
+    return 2 * (int)f->trouble + (f->kind.name && strcmp(f->kind.name, UG_UNCLEAR) != 0);
+}
+
 static void begin(surveyor *v, const ug_trial *trial, const ug_candidate *candidate, ug_history history, int t)
 {
     ug_finding *f = &v->survey->findings[t];
-    const bool in_place = history.home && history.home[t] != t;
+    const bool in_place = history.home && ug_is_input(&trial->c->op->tensors[history.home[t]]);
     *f = (ug_finding){ug_case_tensor(trial->c, t), candidate->scores[t], trouble_of(&candidate->scores[t])};
     f->marks = ug_marks_open(f->score.elements);
     v->evidence[t] = (ug_evidence){candidate->outputs[t], f->score.dtype, history.poisoned && !in_place,
@@ -92,7 +97,7 @@ bool ug_survey_take(ug_survey *survey, const ug_trial *trial, const ug_candidate
         ug_finding *f = &survey->findings[t];
         if (ok && f->trouble >= UG_TOO_WIDE)
             f->kind = ug_kind_of(&v.evidence[t], f->trouble == UG_TOO_WIDE);
-        if (f->trouble > survey->findings[survey->chief].trouble)
+        if (weight_of(f) > weight_of(&survey->findings[survey->chief]))
             survey->chief = t;
         pthread_mutex_destroy(&v.locks[t]);
     }

@@ -29,7 +29,7 @@ typedef struct ug_finding {
 /* All zeros is an empty one. */
 typedef struct ug_survey {
     ug_finding findings[UG_MAX_TENSORS];
-    int chief; /* the first output with the worst trouble */
+    int chief; /* the first output with the worst trouble; if there is a choice, one whose kind is clear */
 } ug_survey;
 
 /* What the outputs' buffers held before the launch. */
