@@ -103,11 +103,11 @@ static bool check_ends(ug_search *search, const end *good, const end *bad, ug_er
     ok = ok && agrees_with_itself(&all, good, error) && agrees_with_itself(&all, bad, error);
     if (ok && search->watch.count == 0)
         ok = ug_fail(error,
-                     "the ends do not differ in %s, in any of %lld figures. If they should, check that --setup, "
-                     "--plugin and --python use each step's own code",
-                     metric->name, (long long)all.count);
+                     "the ends do not differ in %s. If they should, check that --setup, --plugin and --python use each "
+                     "step's own code",
+                     metric->name);
     if (ok)
-        ug_search_say(search, "The ends differ in %lld of %lld figures.", (long long)search->watch.count,
+        ug_search_say(search, "Figures in which the ends differ: %lld of %lld.", (long long)search->watch.count,
                       (long long)all.count);
     free(all.items);
     free(once.items);

@@ -102,9 +102,26 @@ bool ug_git_line(const char *checkout, const char *first, const char *last, ug_n
     return true;
 }
 
+/* A partial clone, Git LFS and submodules with relative addresses all fetch from the user's own remotes. */
+static bool copy_remotes(const char *checkout, const char *tree, ug_error *error)
+{
+    char *settings = ug_output_of(
+        checkout, GIT("config", "--local", "--get-regexp", "^remote\\..*\\.(url|promisor|partialclonefilter)$"), error);
+    bool ok = true;
+    for (char *rest = settings, *value; ok && (value = strsep(&rest, "\n"));) {
+        const char *key = strsep(&value, " ");
+        ok = ug_succeeds(tree, GIT("config", key, value ? value : "true"), error);
+    }
+    free(settings);
+    return ok;
+}
+
+/* `git checkout` would exit 0 though it could not read some of the files. */
 bool ug_git_copy(const char *checkout, const char *commit, const char *tree, ug_error *error)
 {
     return ug_succeeds(checkout, GIT("clone", "--quiet", "--shared", "--no-checkout", "--template=", ".", tree),
                        error) &&
-           ug_succeeds(tree, GIT("checkout", "--quiet", "--detach", commit, "--"), error);
+           copy_remotes(checkout, tree, error) &&
+           ug_succeeds(tree, GIT("update-ref", "--no-deref", "HEAD", commit), error) &&
+           ug_succeeds(tree, GIT("reset", "--quiet", "--hard"), error);
 }

@@ -39,6 +39,16 @@ void ug_search_announce(const ug_search *search, const char *name)
     free(title);
 }
 
+/* With the first line of its log that speaks of an error, or else the last. */
+static void say_skipped(const ug_search *search, const ug_step *step)
+{
+    const char *log = step->log_tail ? step->log_tail : "", *line = strcasestr(log, "error:");
+    line = line ? line : log + strlen(log);
+    while (line > log && line[-1] != '\n')
+        line--;
+    ug_search_say(search, "    skipped: %s%s%.*s", step->failure, *line ? ": " : "", (int)strcspn(line, "\n"), line);
+}
+
 static bool is_noisy(const ug_search *search, const ug_step *step)
 {
     ug_step *const *ends = search->steps.items;
@@ -57,9 +67,8 @@ const ug_step *ug_search_visit(ug_search *search, const char *name, ug_error *er
         (is_noisy(search, step) && !ug_step_measure(&search->steps, step, &step->reading, error)))
         return NULL;
     ug_step_finish(&search->steps, step);
-    const char *tail = step->log_tail ? step->log_tail : "", *line_end = strrchr(tail, '\n');
     if (step->failure)
-        ug_search_say(search, "    skipped: %s%s%s", step->failure, *tail ? ": " : "", line_end ? line_end + 1 : tail);
+        say_skipped(search, step);
     return step;
 }
 

@@ -108,8 +108,7 @@ static void print_figures(const ug_search *search, const ug_move *move, FILE *ou
 void ug_search_print(const ug_search *search, FILE *out)
 {
     if (search->num_moves > 1)
-        fprintf(out, "The %s moved %lld times. The oldest comes first.\n\n", search->watch.metric->name,
-                (long long)search->num_moves);
+        fprintf(out, "The %s moved more than once. The oldest change comes first.\n\n", search->watch.metric->name);
     for (const ug_move *move = search->moves; move < search->moves + search->num_moves; move++) {
         fputs(move > search->moves ? "\n" : "", out);
         (move->between.count > 0 ? print_suspects : print_culprit)(search, move, out);

@@ -61,7 +61,7 @@ def test_a_legal_rounding_is_found_among_30_commits_though_all_pass(history, bis
     done = bisect("--metric", metric)
     assert culprits(done) == [17]
     assert history.hash(17) in done.stdout
-    assert "skipped: --setup exited with status 1" in done.stderr
+    assert re.search("skipped: --setup exited with status 1: kernel.c.*error", done.stderr)
     assert sorted(row[1] for row in rows(done)) == ["d_up", "y"]
     for _, _, before, after in rows(done):
         assert before.endswith("pass")
@@ -176,6 +176,18 @@ def test_a_dirty_checkout_gives_its_suite_and_kept_files_and_is_left_alone(ulpga
     assert culprits(done) == [1]
     assert "not committed" in done.stderr
     assert snapshot(folder) == before
+
+
+def test_a_partial_clone_fetches_into_the_scratch_tree_or_says_that_it_cannot(ulpgate, history, bisect):
+    history.line(2, gradient=[1])
+    git(history.folder, "config", "uploadpack.allowFilter", "true")
+    git(history.folder, "clone", "--filter=blob:none", history.folder.as_uri(), "partial")
+    ulpgate.folder /= "partial"
+    before = snapshot(ulpgate.folder)
+    assert culprits(bisect()) == [1]
+    assert snapshot(ulpgate.folder) == before
+    shutil.rmtree(history.folder / ".git")
+    assert "cannot check out" in bisect(status=2).stderr
 
 
 def test_a_suite_that_changes_on_the_way_stops_it(ulpgate, history, bisect):
