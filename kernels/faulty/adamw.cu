@@ -1,4 +1,4 @@
-/* adamw with its planted faults. A list is stepped tensor by tensor. */
+/* adamw with its planted faults. Its outputs have buffers of their own. */
 #include "faulty/plain.h"
 
 namespace faulty
@@ -116,26 +116,22 @@ void step_all(Call &call, StepFault fault)
     });
 }
 
-template <StepFault fault>
-void forward(Call &call)
-{
-    step_all(call, fault);
-}
+struct Adamw {
+    static constexpr const char *name = "adamw", *of_dtype = "param";
 
-template <StepFault fault>
-Registration planted(const char *name)
-{
-    return {{.op = "adamw", .name = name, .forward = entry<forward<fault>>}};
-}
-
-const Registration kernels[] = {
-    planted<StepFault::none>("twin"),
-    planted<StepFault::eps_before_correction>("adam_eps_before_correction"),
-    planted<StepFault::decay_after_step>("adamw_decay_after_step"),
-    planted<StepFault::param_beside_master>("adamw_param_beside_master"),
-    planted<StepFault::empty_last_tensor>("adamw_empty_last_tensor"),
-    planted<StepFault::noop_by_zero>("adamw_noop_times_zero"),
+    template <class T>
+    static void forward(Call &call, StepFault fault)
+    {
+        step_all(call, fault);
+    }
 };
+
+const Planted<Adamw, StepFault::none> twin("twin");
+const Planted<Adamw, StepFault::eps_before_correction> eps_before_correction("adam_eps_before_correction");
+const Planted<Adamw, StepFault::decay_after_step> decay_after_step("adamw_decay_after_step");
+const Planted<Adamw, StepFault::param_beside_master> param_beside_master("adamw_param_beside_master");
+const Planted<Adamw, StepFault::empty_last_tensor> empty_last_tensor("adamw_empty_last_tensor");
+const Planted<Adamw, StepFault::noop_by_zero> noop_by_zero("adamw_noop_times_zero");
 
 } // namespace
 } // namespace faulty
