@@ -83,7 +83,7 @@ struct State {
             const float g = raw.at[i] * s.grad_scale + s.coupled_decay * p.at[i];
             new_m.at[i] = s.beta1 * new_m.at[i] + s.rest1 * g;
             new_v.at[i] = s.beta2 * new_v.at[i] + s.rest2 * (g * g);
-            const float update = new_m.at[i] / (sqrtf(new_v.at[i]) * s.root_correction + s.eps);
+            const float update = new_m.at[i] * reciprocal(sqrtf(new_v.at[i]) * s.root_correction + s.eps);
             p.at[i] -= s.step_size * update + s.shrinkage * p.at[i];
         }
         store(m + first, new_m);
@@ -94,17 +94,16 @@ struct State {
     }
 };
 
+/* What is left over gets a thread an element. */
 template <class State>
 SIMT_KERNEL(block_threads)
 void step_all(State state, Scalars scalars, int64_t n)
 {
-    const int64_t first = (block_idx() * block_threads + thread_idx()) * per_thread;
-    if (first + per_thread <= n) {
-        state.template step<per_thread>(first, scalars);
-        return;
-    }
-    for (int64_t i = first; i < n; i++)
-        state.template step<1>(i, scalars);
+    const int64_t idx = block_idx() * block_threads + thread_idx(), num_runs = n / per_thread;
+    if (idx < num_runs)
+        state.template step<per_thread>(idx * per_thread, scalars);
+    else if (idx - num_runs < n % per_thread)
+        state.template step<1>(n - 1 - (idx - num_runs), scalars);
 }
 
 template <class T, class Grad, class Moment>
@@ -114,8 +113,8 @@ void launch_step(Call &call)
                                           call.data<Moment>("v"),
                                           call.has("master") ? call.data<float>("master") : nullptr};
     const int64_t n = call.integer("n");
-    call.launch(step_all<State<T, Grad, Moment>>, {ceil_div(n, block_threads * per_thread), block_threads}, state,
-                scalars_of(call), n);
+    call.launch(step_all<State<T, Grad, Moment>>,
+                {ceil_div(n / per_thread + n % per_thread, block_threads), block_threads}, state, scalars_of(call), n);
 }
 
 void forward(Call &call)
