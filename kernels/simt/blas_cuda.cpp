@@ -39,10 +39,13 @@ struct Library {
     cublasLtHandle_t handle = nullptr;
     FUNCTION(create, cublasLtCreate);
     FUNCTION(describe_status, cublasLtGetStatusString);
-    FUNCTION(init_layout, cublasLtMatrixLayoutInit_internal);
-    FUNCTION(init_operation, cublasLtMatmulDescInit_internal);
+    FUNCTION(make_layout, cublasLtMatrixLayoutCreate);
+    FUNCTION(free_layout, cublasLtMatrixLayoutDestroy);
+    FUNCTION(make_operation, cublasLtMatmulDescCreate);
+    FUNCTION(free_operation, cublasLtMatmulDescDestroy);
     FUNCTION(set_operation, cublasLtMatmulDescSetAttribute);
-    FUNCTION(init_preference, cublasLtMatmulPreferenceInit_internal);
+    FUNCTION(make_preference, cublasLtMatmulPreferenceCreate);
+    FUNCTION(free_preference, cublasLtMatmulPreferenceDestroy);
     FUNCTION(set_preference, cublasLtMatmulPreferenceSetAttribute);
     FUNCTION(choose, cublasLtMatmulAlgoGetHeuristic);
     FUNCTION(matmul, cublasLtMatmul);
@@ -70,7 +73,7 @@ const Library &lt()
 
 uint32_t alignment_of(const View &view)
 {
-    const uintptr_t address = reinterpret_cast<uintptr_t>(view.data) | 256;
+    const uintptr_t address = reinterpret_cast<uintptr_t>(view.data) | 256; /* the most that it asks for */
     return uint32_t(address & -address);
 }
 
@@ -85,72 +88,96 @@ class Plan
         const cudaDataType type = p.format == Format::bf16  ? CUDA_R_16BF
                                   : p.format == Format::f16 ? CUDA_R_16F
                                                             : CUDA_R_32F;
-        for (int i = 0; i < 4; i++)
-            check(lt().init_layout(&layouts_[i], sizeof *layouts_, type, views_[i].cols, views_[i].rows,
-                                   views_[i].pitch));
-        describe_operation();
-        if (status == CUBLAS_STATUS_SUCCESS)
+        for (const int i : {A, B, C, D})
+            check(lt().make_layout(&layouts_[i], type, views_[i].cols, views_[i].rows, views_[i].pitch));
+        check(lt().make_operation(&operation_, CUBLAS_COMPUTE_32F, CUDA_R_32F));
+        check(lt().make_preference(&preference_));
+        if (ok())
+            describe_operation();
+        if (ok())
             choose_kernel();
+    }
+
+    Plan(const Plan &) = delete;
+    Plan &operator=(const Plan &) = delete;
+
+    ~Plan()
+    {
+        for (cublasLtMatrixLayout_t layout : layouts_)
+            lt().free_layout(layout);
+        lt().free_operation(operation_);
+        lt().free_preference(preference_);
+    }
+
+    bool ok() const
+    {
+        return status == CUBLAS_STATUS_SUCCESS;
     }
 
     size_t workspace_bytes() const
     {
-        return choice_.workspaceSize;
+        return ok() ? choice_.workspaceSize : 0;
     }
 
     void run(void *workspace, cudaStream_t stream)
     {
         const float *given = weights_.on_device;
-        if (status == CUBLAS_STATUS_SUCCESS)
-            check(lt().matmul(lt().handle, &operation_, given ? given : &weights_.of_product, views_[0].data,
-                              &layouts_[0], views_[1].data, &layouts_[1], given ? given + 1 : &weights_.of_addend,
-                              views_[2].data, &layouts_[2], views_[3].data, &layouts_[3], &choice_.algo, workspace,
+        if (ok())
+            check(lt().matmul(lt().handle, operation_, given ? given : &weights_.of_product, views_[A].data,
+                              layouts_[A], views_[B].data, layouts_[B], given ? given + 1 : &weights_.of_addend,
+                              views_[C].data, addend_layout(), views_[D].data, layouts_[D], &choice_.algo, workspace,
                               workspace_bytes(), stream));
     }
 
   private:
+    enum { A, B, C, D, num_matrices }; /* D = alpha A B + beta C */
+
     void check(cublasStatus_t result)
     {
-        if (status == CUBLAS_STATUS_SUCCESS)
+        if (ok())
             status = result;
+    }
+
+    /* In place, the library asks for the very same description. */
+    cublasLtMatrixLayout_t addend_layout() const
+    {
+        return layouts_[views_[C].data == views_[D].data ? D : C];
     }
 
     void describe_operation()
     {
         const auto set = [&](cublasLtMatmulDescAttributes_t attribute, int32_t value) {
-            check(lt().set_operation(&operation_, attribute, &value, sizeof value));
+            check(lt().set_operation(operation_, attribute, &value, sizeof value));
         };
-        check(lt().init_operation(&operation_, sizeof operation_, CUBLAS_COMPUTE_32F, CUDA_R_32F));
-        set(CUBLASLT_MATMUL_DESC_TRANSA, views_[0].transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
-        set(CUBLASLT_MATMUL_DESC_TRANSB, views_[1].transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+        set(CUBLASLT_MATMUL_DESC_TRANSA, views_[A].transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+        set(CUBLASLT_MATMUL_DESC_TRANSB, views_[B].transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
         set(CUBLASLT_MATMUL_DESC_POINTER_MODE,
             weights_.on_device ? CUBLASLT_POINTER_MODE_DEVICE : CUBLASLT_POINTER_MODE_HOST);
     }
 
     void choose_kernel()
     {
-        cublasLtMatmulPreferenceOpaque_t preference = {};
         const auto set = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
-            check(lt().set_preference(&preference, attribute, &value, sizeof value));
+            check(lt().set_preference(preference_, attribute, &value, sizeof value));
         };
-        check(lt().init_preference(&preference, sizeof preference));
         set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, most_workspace_bytes);
         set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t(CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE));
-        set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(views_[0]));
-        set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(views_[1]));
-        set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(views_[2]));
-        set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(views_[3]));
+        set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(views_[A]));
+        set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(views_[B]));
+        set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(views_[C]));
+        set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(views_[D]));
         int found = 0;
-        check(lt().choose(lt().handle, &operation_, &layouts_[0], &layouts_[1], &layouts_[2], &layouts_[3], &preference,
+        check(lt().choose(lt().handle, operation_, layouts_[A], layouts_[B], addend_layout(), layouts_[D], preference_,
                           1, &choice_, &found));
         if (found == 0)
             check(CUBLAS_STATUS_NOT_SUPPORTED);
     }
 
-    View views_[4]; /* its A, B, C and D */
+    View views_[num_matrices];
     Weights weights_;
-    cublasLtMatrixLayoutOpaque_t layouts_[4] = {};
-    cublasLtMatmulDescOpaque_t operation_ = {};
+    cublasLtMatrixLayout_t layouts_[num_matrices] = {};
+    cublasLtMatmulDesc_t operation_ = nullptr;
+    cublasLtMatmulPreference_t preference_ = nullptr;
     cublasLtMatmulHeuristicResult_t choice_ = {};
 };
 
@@ -167,7 +194,7 @@ ug_status multiply(ug_call *call, const Product &product)
         return call->stop(call, UG_FAILED, why);
     Plan plan(product);
     void *workspace = nullptr;
-    if (plan.status == CUBLAS_STATUS_SUCCESS && plan.workspace_bytes() > 0) {
+    if (plan.workspace_bytes() > 0) {
         workspace = call->allocate(call, plan.workspace_bytes());
         if (!workspace)
             return call->stop(call, UG_NO_ROOM, "no memory for cuBLASLt's workspace");
@@ -175,7 +202,7 @@ ug_status multiply(ug_call *call, const Product &product)
     plan.run(workspace, static_cast<cudaStream_t>(call->stream));
     if (workspace)
         call->release(call, workspace); /* its next user comes later on the stream */
-    if (plan.status == CUBLAS_STATUS_SUCCESS)
+    if (plan.ok())
         return UG_OK;
     return call->stop(call, UG_FAILED, (std::string("cuBLASLt: ") + lt().describe_status(plan.status)).c_str());
 }
