@@ -1,6 +1,7 @@
 #include "analysis/report.h"
 #include "cli/command.h"
 #include "cli/progress.h"
+#include "run/rounds.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -17,6 +18,9 @@ static const cli_option options[] = {
     THREADS_OPTION,
     {"timeout", "S", "seconds that one launch may take (default 120)"},
     {"no-timing", NULL, "judge only"},
+    {"old-plugin", "FILE", "time each kernel in paired rounds with this older build of it; may be repeated"},
+    {"old-python", "PATH", "the interpreter for the old build (default: that of --python)"},
+    {"rounds", "N", "paired rounds (default 20)"},
     {"shard", "I/N", "run only part I of N, counting from 0"},
     {"resume", NULL, "keep the results that RUN.h5 or its journal already holds, and run the rest"},
     {"format", "NAME", "of what is printed: md (default), csv or json"},
@@ -48,6 +52,18 @@ static bool read_shard(const char *text, ug_selection *selection, ug_error *erro
            ug_fail(error, "--shard takes I/N with I from 0 to N - 1, not '%s'", text);
 }
 
+static bool read_pairing(const cli_args *args, ug_run_options *o, ug_error *error)
+{
+    double rounds = UG_DEFAULT_ROUNDS;
+    if (!cli_number(args, "rounds", UG_LEAST_ROUNDS, UG_MOST_ROUNDS, true, &rounds, error))
+        return false;
+    o->pairing = (ug_pairing_options){cli_all(args, "old-plugin"), cli_text(args, "old-python", NULL), (int)rounds};
+    if (o->pairing.plugins->count > 0)
+        return o->timing || ug_fail(error, "--old-plugin is for timing, so it cannot go with --no-timing");
+    return (!o->pairing.python && !cli_text(args, "rounds", NULL)) ||
+           ug_fail(error, "--%s needs --old-plugin", o->pairing.python ? "old-python" : "rounds");
+}
+
 static bool read_options(const cli_args *args, ug_run_options *o, ug_error *error)
 {
     ug_catalog_options *catalog = &o->judging.catalog;
@@ -61,7 +77,7 @@ static bool read_options(const cli_args *args, ug_run_options *o, ug_error *erro
     if (!cli_judging_options(args, &o->judging, error) ||
         !cli_number(args, "seed", 0, 0x1p53 - 1, true, &seed, error) ||
         !cli_number(args, "timeout", 0.001, 1e6, false, &catalog->timeout_seconds, error) ||
-        !read_shard(cli_text(args, "shard", "0/1"), &o->selection, error))
+        !read_shard(cli_text(args, "shard", "0/1"), &o->selection, error) || !read_pairing(args, o, error))
         return false;
     if (strcmp(warp, "32") != 0 && strcmp(warp, "64") != 0)
         return ug_fail(error, "--warp takes 32 or 64, not '%s'", warp);

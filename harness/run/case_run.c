@@ -233,6 +233,27 @@ static bool run_batch(case_run *run, int64_t first, batch *b, ug_error *error)
     return true;
 }
 
+static bool pair_with_old_build(const case_run *run, int64_t task, const ug_memory_file *outputs, ug_error *error)
+{
+    ug_pairing *pairing = run->settings->pairing;
+    ug_result *result = &run->results[task];
+    const ug_entry *builds[UG_NUM_SIDES];
+    if (!pairing || !result->method || !ug_pairing_find(pairing, run->planned->tasks[task].entry, builds))
+        return true;
+    ug_job jobs[UG_NUM_SIDES] = {job_for(run, builds[UG_OLD]), job_for(run, builds[UG_NEW])};
+    if (run->settings->client->device.gpu && builds[UG_OLD]->info->flags & UG_SYNCHRONISES)
+        jobs[UG_OLD].method = jobs[UG_NEW].method = UG_TRACE;
+    const int files[UG_NUM_FILES] = {run->inputs.descriptor, run->decoys.descriptor, outputs->descriptor};
+    return ug_pairing_time(pairing, jobs, files, result, error);
+}
+
+static void mark_unrepeatable(const ug_entry *entry, ug_result *result)
+{
+    ug_error unused;
+    for (ug_output *output = result->outputs; output < result->outputs + result->num_outputs; output++)
+        output->unrepeatable = entry->unrepeatable[ug_find_tensor(entry->op, output->tensor, &unused)];
+}
+
 bool ug_run_case(const ug_planned_case *planned, const ug_case_settings *settings, ug_result *results, ug_error *error)
 {
     const size_t count = (size_t)planned->num_tasks;
@@ -243,6 +264,10 @@ bool ug_run_case(const ug_planned_case *planned, const ug_case_settings *setting
     bool ok = choose_tasks(&run) == 0 || make_inputs(&run, error);
     for (int64_t i = 0; ok && i < planned->num_tasks; i++)
         ok = !run.pending[i] || run_batch(&run, i, &b, error);
+    for (int64_t i = 0; ok && i < planned->num_tasks; i++) {
+        mark_unrepeatable(planned->tasks[i].entry, &results[i]);
+        ok = pair_with_old_build(&run, i, &b.files[0], error);
+    }
 
     for (size_t i = 0; i < count; i++)
         ug_memory_file_close(&b.files[i]);

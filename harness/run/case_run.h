@@ -3,6 +3,7 @@
 #define UG_RUN_CASE_RUN_H
 
 #include "oracle/oracle.h"
+#include "run/pairing.h"
 #include "run/plan.h"
 #include "run/verdict.h"
 #include "store/records.h"
@@ -13,6 +14,7 @@ typedef struct ug_case_settings {
     ug_engine_choice engine;
     bool timing;
     ug_inspector inspector; /* optional */
+    ug_pairing *pairing;    /* optional */
 } ug_case_settings;
 
 /* Sets results[i] for each task i that has no result yet. The caller frees them, even after a failure: a fault of the

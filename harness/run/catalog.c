@@ -188,8 +188,7 @@ static bool has_gradients(const ug_op *op)
 static bool read_entry(const ug_catalog *catalog, ug_entry *entry, ug_error *error)
 {
     const ug_kernel_info *info = entry->info;
-    entry->op = ug_find_op(&catalog->ops, info->op, error);
-    if (!entry->op || !ug_terms_parse(entry->op, info->contract, &entry->terms, error))
+    if (!ug_terms_parse(entry->op, info->contract, &entry->terms, error))
         return false;
     if (ug_choose("backend", info->backend, BACKENDS, error) < 0)
         return false;
@@ -207,6 +206,22 @@ static bool read_entry(const ug_catalog *catalog, ug_entry *entry, ug_error *err
            mark_tensors(entry->op, info->unrepeatable, false, entry->unrepeatable, error);
 }
 
+static bool read_entries(ug_catalog *catalog, const ug_ops *ops, ug_error *error)
+{
+    for (int i = 0; i < catalog->client.num_kernels; i++) {
+        const ug_kernel_info *info = &catalog->client.kernels[i];
+        const ug_op *op = ug_find_op(ops, info->op, error);
+        if (!op && ops != &catalog->ops)
+            continue;
+        ug_entry *entry = UG_PUSH(catalog->entries, catalog->num_entries);
+        *entry = (ug_entry){info, i, op};
+        if (!op || !read_entry(catalog, entry, error))
+            return ug_fail(error, "cannot load the plugin %s: kernel '%s' of %s: %s",
+                           catalog->paths.items[info->plugin], info->name, info->op, error->message);
+    }
+    return true;
+}
+
 bool ug_catalog_open(ug_catalog *catalog, const ug_catalog_options *options, ug_error *error)
 {
     *catalog = (ug_catalog){0};
@@ -218,15 +233,20 @@ bool ug_catalog_open(ug_catalog *catalog, const ug_catalog_options *options, ug_
     const ug_client *client = &catalog->client;
     for (int64_t i = 0; ok && i < client->num_plugins; i++)
         ok = !client->plugins[i].has_ops || ug_ops_add_plugin(&catalog->ops, catalog->paths.items[i], error);
-    for (int i = 0; ok && i < client->num_kernels; i++) {
-        const ug_kernel_info *info = &client->kernels[i];
-        ug_entry *entry = UG_PUSH(catalog->entries, catalog->num_entries);
-        *entry = (ug_entry){info, i};
-        ok = read_entry(catalog, entry, error) ||
-             ug_fail(error, "cannot load the plugin %s: kernel '%s' of %s: %s", catalog->paths.items[info->plugin],
-                     info->name, info->op, error->message);
-    }
-    return ok;
+    return ok && read_entries(catalog, &catalog->ops, error);
+}
+
+bool ug_catalog_open_beside(ug_catalog *catalog, const ug_catalog *first, const ug_names *plugins, const char *python,
+                            ug_error *error)
+{
+    const ug_client *like = &first->client;
+    const ug_catalog_options options = {like->backend,         like->warp_size, plugins,
+                                        like->timeout_seconds, like->stop,      python ? python : like->python};
+    *catalog = (ug_catalog){0};
+    bool ok = true;
+    for (int64_t i = 0; ok && i < plugins->count; i++)
+        ok = add_plugin(&catalog->paths, plugins->items[i], error);
+    return ok && start_worker(catalog, &options, like->backend, error) && read_entries(catalog, &first->ops, error);
 }
 
 void ug_catalog_close(ug_catalog *catalog)

@@ -37,6 +37,11 @@ typedef struct ug_catalog {
 } ug_catalog;
 
 bool ug_catalog_open(ug_catalog *catalog, const ug_catalog_options *options, ug_error *error);
+
+/* Another worker on the same device, with these plugins alone. It has no ops of its own: its entries are those kernels
+ * whose ops `first` knows. `python` may be NULL for that of `first`. */
+bool ug_catalog_open_beside(ug_catalog *catalog, const ug_catalog *first, const ug_names *plugins, const char *python,
+                            ug_error *error);
 void ug_catalog_close(ug_catalog *catalog); /* also after a failed open */
 
 /* `name` is a file or a shipped suite. */

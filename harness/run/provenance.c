@@ -38,6 +38,20 @@ static char *recorded_path(const char *path)
     return recorded;
 }
 
+bool ug_describe_plugins(const ug_catalog *catalog, ug_plugin_record **records, int64_t *count, ug_error *error)
+{
+    for (int64_t i = 0; i < catalog->client.num_plugins; i++) {
+        const ug_plugin_info *info = &catalog->client.plugins[i];
+        uint64_t digest = 0;
+        if (!ug_digest_file(catalog->paths.items[i], &digest, error))
+            return false;
+        *UG_PUSH(*records, *count) =
+            (ug_plugin_record){ug_copy(info->name), recorded_path(catalog->paths.items[i]), ug_copy(info->commit),
+                               ug_copy(info->compiler), ug_copy(ug_show_digest(digest).text)};
+    }
+    return true;
+}
+
 bool ug_run_describe(ug_run *run, const ug_catalog *catalog, bool with_device, ug_error *error)
 {
     const ug_client *client = &catalog->client;
@@ -57,16 +71,7 @@ bool ug_run_describe(ug_run *run, const ug_catalog *catalog, bool with_device, u
         run->driver = ug_copy(client->device.driver);
         run->clock_mhz = client->device.clock_mhz;
     }
-    for (int64_t i = 0; i < client->num_plugins; i++) {
-        const ug_plugin_info *info = &client->plugins[i];
-        uint64_t digest = 0;
-        if (!ug_digest_file(catalog->paths.items[i], &digest, error))
-            return false;
-        *UG_PUSH(run->plugins, run->num_plugins) =
-            (ug_plugin_record){ug_copy(info->name), recorded_path(catalog->paths.items[i]), ug_copy(info->commit),
-                               ug_copy(info->compiler), ug_copy(ug_show_digest(digest).text)};
-    }
-    return true;
+    return ug_describe_plugins(catalog, &run->plugins, &run->num_plugins, error);
 }
 
 bool ug_run_describe_suite(ug_run *run, const ug_suite *suite, ug_error *error)
@@ -111,7 +116,10 @@ bool ug_run_continues(const ug_run *run, const ug_run *earlier, ug_error *error)
     for (int64_t i = 0; i < run->num_plugins; i++)
         if (!same(run->plugins[i].digest, earlier->plugins[i].digest))
             return ug_fail(error, "the plugin %s has changed", run->plugins[i].path);
-    return true;
+    bool same_old = run->num_old_plugins == earlier->num_old_plugins;
+    for (int64_t i = 0; same_old && i < run->num_old_plugins; i++)
+        same_old = same(run->old_plugins[i].digest, earlier->old_plugins[i].digest);
+    return same_old || ug_fail(error, "it had another --old-plugin");
 }
 
 void ug_append_argument(char **command, const char *word)

@@ -9,6 +9,7 @@
 bool ug_run_describe(ug_run *run, const ug_catalog *catalog, bool with_device, ug_error *error);
 
 /* The suite's text, and a digest of the saved inputs that it names. */
+bool ug_describe_plugins(const ug_catalog *catalog, ug_plugin_record **records, int64_t *count, ug_error *error);
 bool ug_run_describe_suite(ug_run *run, const ug_suite *suite, ug_error *error);
 
 /* Refuses to go on with results that came from another suite, file of inputs, seed, shard, device or plugin. */

@@ -17,6 +17,7 @@ typedef struct runner {
     const ug_run_options *options;
     ug_records *records;
     ug_catalog catalog;
+    ug_pairing pairing;
     ug_suite suite;
     ug_plan plan;
     ug_journal *journal;
@@ -68,7 +69,8 @@ static bool make_plan(runner *r, ug_error *error)
 {
     const ug_run_options *options = r->options;
     if (!ug_catalog_open(&r->catalog, &options->judging.catalog, error) ||
-        !ug_catalog_load_suite(&r->catalog, options->suite, &r->suite, error))
+        !ug_catalog_load_suite(&r->catalog, options->suite, &r->suite, error) ||
+        !ug_pairing_open(&r->pairing, &r->catalog, &options->pairing, error))
         return false;
     r->plan = ug_plan_make(&r->catalog, &r->suite, options->selection);
     r->progress.total = r->plan.num_tasks;
@@ -146,7 +148,8 @@ static bool begin(runner *r, ug_error *error)
     if (options->selection.num_shards > 1)
         run->shard =
             ug_format("%lld/%lld", (long long)options->selection.shard, (long long)options->selection.num_shards);
-    if (!ug_run_describe(run, &r->catalog, true, error) || !ug_run_describe_suite(run, &r->suite, error))
+    if (!ug_run_describe(run, &r->catalog, true, error) || !ug_run_describe_suite(run, &r->suite, error) ||
+        !ug_describe_plugins(&r->pairing.sides[UG_OLD], &run->old_plugins, &run->num_old_plugins, error))
         return false;
     if (!ug_run_continues(run, &r->records->runs[0], error))
         return ug_fail(error, "cannot resume %s: %s", output, error->message);
@@ -226,7 +229,8 @@ static bool keep_results(runner *r, ug_planned_case *planned, ug_result *fresh, 
 
 static bool run_case(runner *r, ug_planned_case *planned, ug_error *error)
 {
-    const ug_case_settings settings = {&r->catalog.client, this_run(r), r->options->judging.engine, r->options->timing};
+    const ug_case_settings settings = {&r->catalog.client, this_run(r), r->options->judging.engine, r->options->timing,
+                                       .pairing = &r->pairing};
     ug_result *fresh = ug_alloc((size_t)planned->num_tasks, sizeof *fresh);
     char *id = ug_case_id(planned->c);
     report_progress(r, id);
@@ -266,6 +270,14 @@ static bool judged_something(const ug_records *records, ug_error *error)
     return ug_fail(error, "nothing was judged: every result was skipped");
 }
 
+static bool paired_something(const runner *r, ug_error *error)
+{
+    bool fine = this_run(r)->num_old_plugins == 0;
+    for (int64_t i = 0; i < r->records->num_results; i++)
+        fine |= r->records->results[i].time_change || ug_verdict_is_bad(r->records->results[i].verdict);
+    return fine || ug_fail(error, "--old-plugin was given, but no result could be timed in both builds");
+}
+
 bool ug_run_suite(const ug_run_options *options, ug_records *records, ug_error *error)
 {
     runner r = {options, records};
@@ -280,10 +292,11 @@ bool ug_run_suite(const ug_run_options *options, ug_records *records, ug_error *
         ug_records_free(records);
         *records = (ug_records){0};
     }
-    ok = ok && check_required(&r, error) && judged_something(records, error);
+    ok = ok && check_required(&r, error) && judged_something(records, error) && paired_something(&r, error);
     ug_journal_close(r.journal);
     ug_plan_free(&r.plan);
     ug_suite_free(&r.suite);
+    ug_pairing_close(&r.pairing);
     ug_catalog_close(&r.catalog);
     return ok;
 }

@@ -3,6 +3,7 @@
 #define UG_RUN_RUN_H
 
 #include "oracle/oracle.h"
+#include "run/pairing.h"
 #include "run/plan.h"
 #include "store/records.h"
 
@@ -38,6 +39,7 @@ typedef struct ug_run_options {
     bool timing;
     bool resume;
     ug_observer observer;
+    ug_pairing_options pairing;
 } ug_run_options;
 
 /* `records` holds what was finished, and is the caller's to free, whatever is returned; so does the output file. False

@@ -11,6 +11,19 @@
 #define TOO_GOOD 0.85
 #define CACHE_ALLOWANCE_BYTES 256e6
 
+static char *roundings_of(const ug_case *c, ug_terms terms)
+{
+    char *text = NULL;
+    for (int p = 0; c->op->points && c->op->points[p].name; p++) {
+        const ug_dtype format = terms.contract->points[p];
+        if (format != UG_NO_DTYPE)
+            ug_append(&text, " ", "%s:%s", c->op->points[p].name, ug_dtype_name(format == UG_T ? c->dtype : format));
+    }
+    if (terms.serial)
+        ug_append(&text, " ", "serial");
+    return text ? text : ug_copy("none");
+}
+
 ug_result ug_result_for(const ug_case *c, const char *kernel, ug_terms terms, const ug_run *run)
 {
     ug_result result = ug_result_blank();
@@ -22,6 +35,7 @@ ug_result ug_result_for(const ug_case *c, const char *kernel, ug_terms terms, co
     result.inputs = ug_case_inputs(c);
     result.kernel = ug_copy(kernel);
     result.contract = ug_copy(ug_show_terms(terms).text);
+    result.roundings = roundings_of(c, terms);
     result.arch = ug_copy(run->arch);
     result.device = ug_copy(run->device);
     result.seed = run->seed;
@@ -45,14 +59,19 @@ void ug_result_blame(ug_result *result, ug_verdict verdict, const char *format, 
         result->verdict = verdict;
 }
 
-void ug_result_take_outcome(ug_result *result, const ug_outcome *outcome)
+ug_verdict ug_verdict_of(ug_ending ending)
 {
     static const ug_verdict verdicts[] = {
         [UG_RAN] = UG_FAIL,      [UG_NOT_RUN] = UG_SKIPPED,   [UG_GAVE_UP] = UG_FAIL,
         [UG_CRASHED] = UG_CRASH, [UG_TIMED_OUT] = UG_TIMEOUT, [UG_INTERRUPTED] = UG_SKIPPED};
+    return verdicts[ending];
+}
+
+void ug_result_take_outcome(ug_result *result, const ug_outcome *outcome)
+{
     result->verdict = UG_PASS;
     if (outcome->ending != UG_RAN || outcome->faults[0])
-        ug_result_blame(result, verdicts[outcome->ending], "%s", outcome->faults);
+        ug_result_blame(result, ug_verdict_of(outcome->ending), "%s", outcome->faults);
     result->warnings = ug_copy(outcome->warnings);
     result->checks = ug_copy(outcome->checks);
     result->peak_bytes = outcome->peak_bytes;
@@ -179,6 +198,17 @@ static bool name_admitting(const ug_trial *trial, const ug_candidate *candidates
     return ok;
 }
 
+static ug_label digest_inputs(const ug_trial *trial)
+{
+    uint64_t each[UG_MAX_TENSORS] = {0};
+    for (int t = 0; trial->c->op->tensors[t].name; t++) {
+        const ug_tensor *tensor = &trial->inputs[t];
+        if (ug_is_input(&trial->c->op->tensors[t]) && tensor->data)
+            each[t] = ug_digest(tensor->data, ug_tensor_bytes(tensor), trial->threads);
+    }
+    return ug_show_digest(ug_digest(each, (int64_t)sizeof *each * ug_num_tensors(trial->c->op), 1));
+}
+
 bool ug_judge_results(const ug_trial *trial, ug_candidate *candidates, ug_result *const *results, int count,
                       ug_error *error)
 {
@@ -186,8 +216,10 @@ bool ug_judge_results(const ug_trial *trial, ug_candidate *candidates, ug_result
     if (!ug_judge(trial, candidates, count, error))
         return false;
     const double ns = 1e9 * (ug_seconds() - start);
+    const ug_label inputs = digest_inputs(trial);
     for (int i = 0; i < count; i++) {
         results[i]->judge_ns = ns;
+        results[i]->inputs_digest = ug_copy(inputs.text);
         take_scores(results[i], trial, &candidates[i]);
     }
     return name_admitting(trial, candidates, results, count, error);

@@ -12,6 +12,8 @@ ug_result ug_result_for(const ug_case *c, const char *kernel, ug_terms terms, co
 /* Adds a cause. A verdict only ever gets worse: pass, undecided, fail. */
 void ug_result_blame(ug_result *result, ug_verdict verdict, const char *format, ...) UG_PRINTF(3);
 
+ug_verdict ug_verdict_of(ug_ending ending); /* if it came with a fault */
+
 /* The result passes if the kernel ran and the guards found nothing; the oracle has yet to speak. */
 void ug_result_take_outcome(ug_result *result, const ug_outcome *outcome);
 void ug_result_take_timings(ug_result *result, const ug_timings *timings, const char *method, bool cold);

@@ -61,6 +61,7 @@ static const ug_column output_columns[] = {
     COLUMN(worst_exact, REAL, "", "The exact value there"),
     COLUMN(worst_budget, REAL, "", "The budget there, as an absolute error"),
     COLUMN(digest, TEXT, "", "A hash of the stored bits: 16 hex digits"),
+    COLUMN(unrepeatable, INTEGER, "", "1 if the kernel declares that the bits may differ from launch to launch"),
 };
 #undef RECORD
 
@@ -77,6 +78,14 @@ static const ug_column sample_columns[] = {
     COLUMN(forward_ns, REAL, "ns", "The forward pass; NaN for a fused kernel"),
     COLUMN(backward_ns, REAL, "ns", "The backward pass; NaN for a fused kernel"),
     COLUMN(clock_mhz, REAL, "MHz", "The device's clock over the sample"),
+};
+#undef RECORD
+
+#define RECORD ug_round_record
+static const ug_column round_columns[] = {
+    COLUMN(set, INTEGER, "", "0; or 1 for the rounds in other processes that confirm a change"),
+    COLUMN(old_ns, REAL, "ns", "The median of the old build's launches"),
+    COLUMN(new_ns, REAL, "ns", "The median of the new build's"),
 };
 #undef RECORD
 
@@ -121,15 +130,25 @@ static const ug_column result_columns[] = {
     COLUMN(floor_flops, REAL, "flop", "The least arithmetic that it must do"),
     COLUMN(peak_bytes, COUNT, "byte", "The peak of memory above the inputs"),
     COLUMN(input_bytes, COUNT, "byte", "The size of the inputs"),
+    COLUMN(inputs_digest, TEXT, "", "A hash of the inputs' bits"),
+    COLUMN(roundings, TEXT, "", "What the contract allows, as normed:bf16 serial; or none"),
+    COLUMN(time_change, TEXT, "", "Against the old build: slower, faster, same or undecided; empty if not paired"),
+    COLUMN(old_time_ns, REAL, "ns", "The old build's median over the paired rounds"),
+    COLUMN(time_ratio, REAL, "", "The median over the rounds of the new time over the old"),
+    COLUMN(time_ratio_low, REAL, "", "The low end of its 99.7% interval"),
+    COLUMN(time_ratio_high, REAL, "", "The high end"),
+    COLUMN(time_threshold, REAL, "", "The least change that counts, as a share of the time"),
 };
 #undef RECORD
 
-static const ug_list run_lists[] = {LIST(ug_run, plugins)};
+static const ug_list run_lists[] = {LIST(ug_run, plugins), LIST(ug_run, old_plugins)};
 static const ug_list output_lists[] = {LIST(ug_output, bins)};
-static const ug_list result_lists[] = {LIST(ug_result, outputs), LIST(ug_result, samples)};
+static const ug_list result_lists[] = {LIST(ug_result, outputs), LIST(ug_result, samples), LIST(ug_result, rounds)};
 static const ug_list root_lists[] = {LIST(ug_records, runs), LIST(ug_records, results)};
 
 const ug_table ug_plugins_table = {"plugins", "plugin", sizeof(ug_plugin_record), ALL(plugin_columns)};
+const ug_table ug_old_plugins_table = {"old_plugins", "old_plugin", sizeof(ug_plugin_record), ALL(plugin_columns)};
+const ug_table ug_rounds_table = {"rounds", "round", sizeof(ug_round_record), ALL(round_columns)};
 const ug_table ug_bins_table = {"bins", "bin", sizeof(ug_bin), ALL(bin_columns)};
 const ug_table ug_outputs_table = {"outputs", "output", sizeof(ug_output), ALL(output_columns), ALL(output_lists)};
 const ug_table ug_samples_table = {"samples", "sample", sizeof(ug_sample), ALL(sample_columns)};

@@ -42,7 +42,8 @@ typedef struct ug_output {
     double worst_stored;
     double worst_exact;
     double worst_budget;
-    char *digest; /* of the bits: 16 hex digits */
+    char *digest;         /* of the bits: 16 hex digits */
+    int64_t unrepeatable; /* 1 if the kernel declares that they may differ from launch to launch */
 
     ug_bin *bins; /* the histogram of its errors, less the empty bins */
     int64_t num_bins;
@@ -56,6 +57,13 @@ typedef struct ug_sample {
     double clock_mhz;
 } ug_sample;
 
+/* An old and a new build of a kernel, timed one straight after the other. */
+typedef struct ug_round_record {
+    int64_t set; /* 1 for the rounds that confirm a change */
+    double old_ns;
+    double new_ns;
+} ug_round_record;
+
 typedef struct ug_result {
     int64_t run; /* row of the runs table */
     char *id;    /* OP/DTYPE/PARAMS/INPUTS/KERNEL */
@@ -65,6 +73,8 @@ typedef struct ug_result {
     char *inputs;
     char *kernel;
     char *contract;
+    char *roundings; /* what it allows: "normed:bf16 serial", or "none" */
+    char *inputs_digest;
     char *arch;   /* "sm_90", "host" */
     char *device; /* "NVIDIA H100 80GB HBM3", "host-warp32" */
     int64_t seed;
@@ -99,10 +109,19 @@ typedef struct ug_result {
     int64_t peak_bytes; /* the rise above the inputs */
     int64_t input_bytes;
 
+    char *time_change; /* against --old-plugin: "slower", "faster", "same" or "undecided"; empty if not paired */
+    double old_time_ns;
+    double time_ratio; /* new over old */
+    double time_ratio_low;
+    double time_ratio_high;
+    double time_threshold; /* the least change that counts, as a share */
+
     ug_output *outputs; /* grown with UG_PUSH, as are all lists here */
     int64_t num_outputs;
     ug_sample *samples;
     int64_t num_samples;
+    ug_round_record *rounds;
+    int64_t num_rounds;
 } ug_result;
 
 typedef struct ug_plugin_record {
@@ -139,6 +158,8 @@ typedef struct ug_run {
 
     ug_plugin_record *plugins;
     int64_t num_plugins;
+    ug_plugin_record *old_plugins;
+    int64_t num_old_plugins;
 } ug_run;
 
 /* All that a file holds. All zeros is an empty one. */

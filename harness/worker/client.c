@@ -195,8 +195,7 @@ static bool ask(ug_client *client, const ug_request *request, const int *files, 
                                               ug_fail(error, "cannot reach the worker: %s", strerror(errno)));
 }
 
-static bool await_outcome(ug_client *client, const ug_request *request, const int *files, ug_outcome *outcome,
-                          ug_error *error)
+bool ug_client_ask(ug_client *client, const ug_request *request, const int *files, ug_outcome *outcome, ug_error *error)
 {
     static ug_reply reply;
     if (!ask(client, request, files, error))
@@ -219,12 +218,12 @@ static bool await_outcome(ug_client *client, const ug_request *request, const in
 bool ug_client_run(ug_client *client, const ug_job *job, const int files[UG_NUM_FILES], ug_outcome *outcome,
                    ug_error *error)
 {
-    return await_outcome(client, &(ug_request){UG_ASK_JOB, *job}, files, outcome, error);
+    return ug_client_ask(client, &(ug_request){UG_ASK_JOB, *job}, files, outcome, error);
 }
 
 bool ug_client_train(ug_client *client, const int files[UG_NUM_FILES], ug_outcome *outcome, ug_error *error)
 {
-    return await_outcome(client, &(ug_request){UG_ASK_TRAINING}, files, outcome, error);
+    return ug_client_ask(client, &(ug_request){UG_ASK_TRAINING}, files, outcome, error);
 }
 
 bool ug_client_ceilings(ug_client *client, ug_ceilings *ceilings, ug_error *error)

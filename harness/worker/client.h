@@ -31,6 +31,8 @@ bool ug_client_start(ug_client *client, ug_error *error);
 void ug_client_close(ug_client *client);
 
 /* False only for a fault of the harness. What happened to the kernel, a crash included, is in the outcome. */
+bool ug_client_ask(ug_client *client, const ug_request *request, const int *files, ug_outcome *outcome,
+                   ug_error *error);
 bool ug_client_run(ug_client *client, const ug_job *job, const int files[UG_NUM_FILES], ug_outcome *outcome,
                    ug_error *error);
 bool ug_client_train(ug_client *client, const int files[UG_NUM_FILES], ug_outcome *outcome, ug_error *error);

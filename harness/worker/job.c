@@ -22,6 +22,7 @@ typedef struct work {
     ug_bench bench;
     ug_outcome *outcome;
     const ug_memory_file *files;
+    bool prepared;
 } work;
 
 /* After a fault nothing can be learnt from more launches: a changed input, for one, is no longer the case's. */
@@ -207,28 +208,81 @@ static void time_it(work *w, const prints *judged)
     compare(w, judged, &last, "of the last timed launch differs from the one that was judged");
 }
 
+static bool set_up(work *w, const ug_device *device, const ug_kernel *kernel, const ug_job *job)
+{
+    if (!ug_bench_open(&w->bench, device, kernel, job))
+        return end(w, UG_NOT_RUN, "the device has no room for buffers of ",
+                   ug_show_bytes((double)ug_job_bytes(job)).text);
+    ug_say_step("prepare");
+    ug_bench_prepare(&w->bench);
+    w->prepared = w->bench.status == UG_OK;
+    return settle(w, true);
+}
+
+static void take_down(work *w)
+{
+    ug_say_step("finish");
+    if (w->prepared && w->bench.kernel->finish)
+        w->bench.kernel->finish(&w->bench.call);
+    ug_say_chore("the freeing of the buffers");
+    ug_bench_close(&w->bench);
+
+    ug_error error;
+    if (w->outcome->ending != UG_CRASHED && !w->bench.device->wait(&error))
+        end(w, UG_CRASHED, "the device failed: ", error.message);
+}
+
+static ug_outcome *blank(ug_outcome *outcome)
+{
+    *outcome = (ug_outcome){.ending = UG_RAN, .peak_bytes = -1};
+    return outcome;
+}
+
 void ug_job_run(const ug_device *device, const ug_kernel *kernel, const ug_job *job,
                 const ug_memory_file files[UG_NUM_FILES], ug_outcome *outcome)
 {
-    work w = {.outcome = outcome, .files = files};
+    work w = {.outcome = blank(outcome), .files = files};
     prints judged;
-    *outcome = (ug_outcome){.ending = UG_RAN, .peak_bytes = -1};
-    if (ug_bench_open(&w.bench, device, kernel, job)) {
-        ug_say_step("prepare");
-        ug_bench_prepare(&w.bench);
-        const bool prepared = w.bench.status == UG_OK;
-        if (settle(&w, true) && check(&w, &judged) && job->method != UG_UNTIMED)
-            time_it(&w, &judged);
-        ug_say_step("finish");
-        if (prepared && kernel->finish)
-            kernel->finish(&w.bench.call);
-    } else {
-        end(&w, UG_NOT_RUN, "the device has no room for buffers of ", ug_show_bytes((double)ug_job_bytes(job)).text);
-    }
-    ug_say_chore("the freeing of the buffers");
-    ug_bench_close(&w.bench);
+    if (set_up(&w, device, kernel, job) && check(&w, &judged) && job->method != UG_UNTIMED)
+        time_it(&w, &judged);
+    take_down(&w);
+}
 
+static work held;
+
+void ug_job_hold(const ug_device *device, const ug_kernel *kernel, const ug_job *job,
+                 const ug_memory_file files[UG_NUM_FILES], ug_outcome *outcome)
+{
+    static ug_job kept;
+    prints unused;
+    kept = *job;
+    held = (work){.outcome = blank(outcome), .files = files};
+    if (set_up(&held, device, kernel, &kept)) {
+        load(&held, UG_INPUT_FILE);
+        launch(&held, "the first launch", UG_POISON, false, &unused);
+    }
+    held.files = NULL;
+}
+
+void ug_job_round(int samples, ug_outcome *outcome)
+{
+    ug_bench *bench = &held.bench;
     ug_error error;
-    if (outcome->ending != UG_CRASHED && !device->wait(&error))
-        end(&w, UG_CRASHED, "the device failed: ", error.message);
+    held.outcome = blank(outcome);
+    if (!bench->job) {
+        end(&held, UG_NOT_RUN, "", "its worker was lost between two rounds");
+        return;
+    }
+    const bool timed = ug_time_round(bench->device, ug_bench_launch(bench), reset, bench->job->method, samples,
+                                     &outcome->timings, &error);
+    if (settle(&held, false) && !timed)
+        UG_ADD_LINE(outcome->warnings, "%s", error.message);
+}
+
+void ug_job_release(ug_outcome *outcome)
+{
+    held.outcome = blank(outcome);
+    if (held.bench.job)
+        take_down(&held);
+    held = (work){0};
 }

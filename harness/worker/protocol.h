@@ -105,8 +105,16 @@ typedef struct ug_ceilings {
 } ug_ceilings;
 
 typedef struct ug_request {
-    enum { UG_ASK_JOB, UG_ASK_CEILINGS, UG_ASK_TRAINING } kind;
+    enum {
+        UG_ASK_JOB,
+        UG_ASK_CEILINGS,
+        UG_ASK_TRAINING,
+        UG_ASK_HOLD,   /* set a job up and keep it, for ... */
+        UG_ASK_ROUND,  /* ... a few samples at a time, until ... */
+        UG_ASK_RELEASE /* ... this; neither comes with files */
+    } kind;
     ug_job job;
+    int samples; /* of a round */
 } ug_request;
 
 /* A worker starts by sending each plugin and its kernels, then its device; or a refusal. */

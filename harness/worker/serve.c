@@ -52,17 +52,30 @@ static bool start(server *s, int count, char **arguments, ug_error *error)
     return true;
 }
 
+static void carry_out(const server *s, const ug_request *request, const ug_memory_file *files, ug_outcome *outcome)
+{
+    const ug_job *job = &request->job;
+    if (request->kind == UG_ASK_TRAINING)
+        ug_train(s->device, s->kernels, files, outcome);
+    else if (request->kind == UG_ASK_HOLD)
+        ug_job_hold(s->device, &s->kernels[job->kernel], job, files, outcome);
+    else if (request->kind == UG_ASK_ROUND)
+        ug_job_round(request->samples, outcome);
+    else if (request->kind == UG_ASK_RELEASE)
+        ug_job_release(outcome);
+    else
+        ug_job_run(s->device, &s->kernels[job->kernel], job, files, outcome);
+}
+
 static bool answer_job(const server *s, const ug_request *request, const int *descriptors, ug_error *error)
 {
     static ug_outcome outcome;
     ug_memory_file files[UG_NUM_FILES] = {0};
     bool ok = true;
-    for (int i = 0; i < UG_NUM_FILES; i++)
+    for (int i = 0; i < UG_NUM_FILES && request->kind != UG_ASK_ROUND && request->kind != UG_ASK_RELEASE; i++)
         ok = ug_memory_file_map(&files[i], descriptors[i], i == UG_OUTPUT_FILE, error) && ok;
-    if (ok && request->kind == UG_ASK_TRAINING)
-        ug_train(s->device, s->kernels, files, &outcome);
-    else if (ok)
-        ug_job_run(s->device, &s->kernels[request->job.kernel], &request->job, files, &outcome);
+    if (ok)
+        carry_out(s, request, files, &outcome);
     for (int i = 0; i < UG_NUM_FILES; i++)
         ug_memory_file_close(&files[i]);
     fflush(stdout);

@@ -73,3 +73,12 @@ bool ug_time(const ug_device *device, ug_launch launch, void (*reset)(void *cont
     }
     return true;
 }
+
+bool ug_time_round(const ug_device *device, ug_launch launch, void (*reset)(void *context), ug_method method,
+                   int samples, ug_timings *timings, ug_error *error)
+{
+    bool ok = sample(device, launch, reset, method, &timings->samples[0], error);
+    for (timings->count = 0; ok && timings->count < samples; timings->count++)
+        ok = sample(device, launch, reset, method, &timings->samples[timings->count], error);
+    return ok;
+}

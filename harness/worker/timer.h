@@ -8,6 +8,10 @@
 bool ug_time(const ug_device *device, ug_launch launch, void (*reset)(void *context), ug_method method,
              ug_timings *timings, ug_error *error);
 
+/* That many samples, after one that is thrown away: another process may just have had the device. */
+bool ug_time_round(const ug_device *device, ug_launch launch, void (*reset)(void *context), ug_method method,
+                   int samples, ug_timings *timings, ug_error *error);
+
 /* Of one field of the samples: UG_QUANTILE(timings, time_ns, 0.5). */
 double ug_timings_quantile(const ug_timings *timings, size_t field, double share);
 #define UG_QUANTILE(timings, field, share) ug_timings_quantile((timings), offsetof(ug_timing, field), (share))
