@@ -36,6 +36,7 @@ target_include_directories(ug_analysis_objects PRIVATE ${CMAKE_CURRENT_BINARY_DI
 # GCC cannot tell that a strip's buffers are filled as far as they are read.
 target_compile_options(ug_oracle_objects PRIVATE $<$<C_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 target_compile_definitions(ug_oracle_objects PRIVATE UG_SLEEF_VERSION="${SLEEF_VERSION}")
+set_source_files_properties(oracle/gemm.c PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   set_source_files_properties(oracle/sleef_avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
 endif()

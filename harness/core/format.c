@@ -39,6 +39,7 @@ static const format formats[UG_NUM_DTYPES] = {
     [UG_I64] = {.names = {"i64", "int64", "long"}, .bytes = 8},
     [UG_I32] = {.names = {"i32", "int32"}, .bytes = 4},
     [UG_U8] = {.names = {"u8", "uint8"}, .bytes = 1},
+    [UG_TF32] = {{"tf32"}, 4, IEEE, 8, 10, 127, 0x1.ffcp127},
 };
 
 const char *ug_dtype_name(ug_dtype dtype)
@@ -61,7 +62,7 @@ bool ug_dtype_parse(const char *name, ug_dtype *dtype, ug_error *error)
     static const char prefix[] = "torch.";
     const char *bare = strncmp(name, prefix, strlen(prefix)) == 0 ? name + strlen(prefix) : name;
     ug_names known = {0};
-    for (ug_dtype d = UG_F64; d < UG_NUM_DTYPES; d++) {
+    for (ug_dtype d = UG_F64; d < UG_TF32; d++) {
         for (int i = 0; i < UG_COUNT(formats[d].names) && formats[d].names[i]; i++) {
             if (strcasecmp(bare, formats[d].names[i]) == 0) {
                 ug_names_free(&known);

@@ -66,7 +66,7 @@ void ug_case_tensors(const ug_case *c, ug_tensor tensors[UG_MAX_TENSORS]);
 /* Elements from one row to the next in a kernel's buffer. */
 int64_t ug_case_pitch(const ug_case *c, int tensor);
 
-/* The elements of all outputs: a measure of what judging costs. */
+/* The elements of all outputs, or the op's `effort` if that is more: a measure of what judging costs. */
 int64_t ug_case_elements(const ug_case *c);
 
 #endif

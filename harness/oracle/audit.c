@@ -9,6 +9,13 @@
 /* In output elements: what a stage's seeded audit aims for, and the largest call that MPFR will repeat. */
 enum { AUDITED_ELEMENTS = 1 << 12, MOST_SEEDED_CALLS = 8, LARGEST_CALL = 1 << 22 };
 
+/* In multiply-adds, for a stage of products: what an element of its widest value costs, and the largest row that MPFR
+ * will repeat. It repeats a seeded row if that is small, or if the stage has as many rows as MPFR is slower. */
+#define ELEMENT_WORK 100.0
+#define LARGEST_ROW 0x1p25
+#define SMALL_ROW 0x1p15
+#define SLOWDOWN 256.0
+
 typedef struct audit {
     const ug_staging *staging;
     struct check {
@@ -63,16 +70,12 @@ static void add_check(audit *a, int64_t index)
     UG_PUSH(a->checks, a->count)->index = index;
 }
 
-void ug_audit(const ug_staging *staging)
+static void audit_calls(const ug_staging *staging, int64_t seeded)
 {
     ug_pass *pass = staging->pass;
-    const int64_t per_call = ug_case_elements(pass->trial->c) / staging->calls + 1;
-    if (per_call > LARGEST_CALL)
-        return;
-
     audit a = {.staging = staging};
     const uint64_t key = ug_random(pass->trial->seed, (uint64_t)pass->num_calls);
-    for (int64_t i = 0; i < UG_MIN(AUDITED_ELEMENTS / per_call + 1, MOST_SEEDED_CALLS); i++)
+    for (int64_t i = 0; i < seeded; i++)
         add_check(&a, (int64_t)(ug_random(key, (uint64_t)i) % (uint64_t)staging->calls));
     for (int slot = 0; slot < pass->num_candidates * UG_MAX_TENSORS; slot++) {
         const ug_tally *tally = &pass->root.tallies[slot];
@@ -90,4 +93,22 @@ void ug_audit(const ug_staging *staging)
         free(a.checks[i].disagreement);
     }
     free(a.checks);
+}
+
+/* A stage of products is repeated by single rows. Beyond that, each product checks some of its own elements. */
+static void audit_rows(const ug_staging *s)
+{
+    const ug_staging by_rows = {s->pass, s->stage, s->context, s->rows, 1, s->rows, .row_work = s->row_work};
+    const double work = s->row_work + ELEMENT_WORK * (double)s->row_width;
+    if (work <= LARGEST_ROW)
+        audit_calls(&by_rows, work <= SMALL_ROW || ((double)s->rows >= SLOWDOWN && work <= LARGEST_ROW / 8));
+}
+
+void ug_audit(const ug_staging *staging)
+{
+    const int64_t per_call = ug_case_elements(staging->pass->trial->c) / staging->calls + 1;
+    if (staging->row_work > 0)
+        audit_rows(staging);
+    else if (per_call <= LARGEST_CALL)
+        audit_calls(staging, UG_MIN(AUDITED_ELEMENTS / per_call + 1, MOST_SEEDED_CALLS));
 }

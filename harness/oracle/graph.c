@@ -70,6 +70,18 @@ ug_val ug_node_whole(ug_ref *r, int64_t rows, int64_t cols, bool inexact, bool n
     return new_node(r, (ug_node){.rows = rows, .cols = cols}, inexact, noisy);
 }
 
+static void read_own(ug_ref *r, ug_val node, ug_place at)
+{
+    (void)r;
+    node->read(node, at, &node->strip);
+}
+
+ug_val ug_node_readable(ug_ref *r, ug_node plan, bool inexact, bool noisy)
+{
+    plan.compute = read_own;
+    return new_node(r, plan, inexact, noisy);
+}
+
 /* A node of one operand, with its shape. */
 static ug_val derived(ug_ref *r, ug_node plan, bool inexact, bool noisy)
 {
@@ -154,22 +166,26 @@ bool ug_flat_window_of(ug_ref *r, int tensor, ug_span elements, bool input, ug_w
     return within;
 }
 
-static void load(ug_ref *r, ug_val node, ug_place at)
+static void load(const ug_node *node, ug_place at, const ug_strip *out)
 {
-    (void)r;
-    ug_tensor_read(node->tensor, node->index + at.row * node->cols + at.col, at.count, node->strip.value);
-    ug_strip_adopt(&node->strip, at.count);
+    ug_tensor_read(node->tensor, node->index + at.row * node->cols + at.col, at.count, out->value);
+    ug_strip_adopt(out, at.count);
 }
 
 static ug_val loaded(ug_ref *r, int tensor, ug_window w)
 {
-    return new_node(r, (ug_node){load, w.rows, w.cols, .tensor = ug_input(r, tensor), .index = w.first}, false, false);
+    const ug_node plan = {NULL, w.rows, w.cols, .tensor = ug_input(r, tensor), .index = w.first, .read = load};
+    return ug_node_readable(r, plan, false, false);
 }
 
 ug_val ug_load(ug_ref *r, int tensor, ug_span rows)
 {
     ug_window w;
-    return ug_window_of(r, tensor, rows, true, &w) ? loaded(r, tensor, w) : ug_constant(r, 0);
+    if (!ug_window_of(r, tensor, rows, true, &w))
+        return ug_constant(r, 0);
+    if (!r->picks || rows.end == UG_ALL.end)
+        return loaded(r, tensor, w);
+    return ug_take(r, loaded(r, tensor, (ug_window){0, ug_tensor_count(ug_input(r, tensor)) / w.cols, w.cols}), rows);
 }
 
 ug_val ug_load_flat(ug_ref *r, int tensor, ug_span elements)
@@ -365,6 +381,50 @@ ug_val ug_inside(ug_ref *r, ug_val x, double low, double high)
     return derived(r, (ug_node){inside, .a = x, .low = low, .high = high}, x->strip.inexact, false);
 }
 
+/* A node of two operands, which are repeated to fit each other. Its budget is of b's kind. */
+static ug_val paired(ug_ref *r, void (*compute)(ug_ref *, ug_val, ug_place), ug_val a, ug_val b)
+{
+    const int64_t rows = UG_MAX(a->rows, b->rows), cols = UG_MAX(a->cols, b->cols);
+    a = ug_node_fitted(r, a, rows, cols);
+    b = ug_node_fitted(r, b, rows, cols);
+    return new_node(r, (ug_node){compute, rows, cols, .a = a, .b = b}, b->strip.inexact, b->strip.noisy);
+}
+
+static void equal(ug_ref *r, ug_val node, ug_place at)
+{
+    const ug_strip a = ug_pull(r, node->a, at), b = ug_pull(r, node->b, at);
+    for (int64_t i = 0; i < at.count; i++)
+        node->strip.value[i] = a.value[i] == b.value[i];
+    ug_strip_adopt(&node->strip, at.count);
+}
+
+ug_val ug_equal(ug_ref *r, ug_val a, ug_val b)
+{
+    return a->strip.inexact || b->strip.inexact ? ug_mistake(r, "ug_equal needs exact values") : paired(r, equal, a, b);
+}
+
+static void where(ug_ref *r, ug_val node, ug_place at)
+{
+    const ug_strip mask = ug_pull(r, node->a, at), x = ug_pull(r, node->b, at), *out = &node->strip;
+    ug_strip_copy(out, &x, at.count);
+    for (int64_t i = 0; i < at.count; i++) {
+        if (mask.value[i] != 0)
+            continue;
+        out->value[i] = 0;
+        if (out->exact)
+            mpfr_set_zero(out->exact + i, 1);
+        if (out->inexact)
+            out->drift[i] = 0;
+        if (out->noisy)
+            out->noise[i] = out->variance[i] = 0;
+    }
+}
+
+ug_val ug_where(ug_ref *r, ug_val mask, ug_val x)
+{
+    return mask->strip.inexact ? ug_mistake(r, "ug_where needs an exact mask") : paired(r, where, mask, x);
+}
+
 static void may_round(ug_ref *r, ug_val node, ug_place at)
 {
     const ug_strip x = ug_pull(r, node->a, at);
@@ -378,6 +438,27 @@ ug_val ug_may_round(ug_ref *r, int point, ug_val x)
     if (dtype == UG_NO_DTYPE)
         return x;
     return derived(r, (ug_node){may_round, .a = x, .dtype = dtype}, true, x->strip.noisy || dtype != UG_F32);
+}
+
+static void may_stall(ug_ref *r, ug_val node, ug_place at)
+{
+    may_round(r, node, at);
+    const ug_strip x = ug_pull(r, node->a, at), *out = &node->strip;
+    for (int64_t i = 0; out->noisy && i < at.count; i++) {
+        if (out->noise[i] >= x.noise[i]) {
+            out->drift[i] += out->noise[i] - x.noise[i];
+            out->noise[i] = x.noise[i];
+            out->variance[i] = x.variance[i];
+        }
+    }
+}
+
+ug_val ug_may_stall(ug_ref *r, int point, ug_val x)
+{
+    ug_val node = ug_may_round(r, point, x);
+    if (node != x)
+        node->compute = may_stall;
+    return node;
 }
 
 ug_val ug_may_overflow(ug_ref *r, int point, ug_val x)

@@ -9,7 +9,7 @@ enum { SMALL_CASE = 1 << 13, LARGEST_CONFIRMED = 1 << 20 };
 
 bool ug_engine_parse(const char *name, ug_engine_choice *choice, ug_error *error)
 {
-    const int index = ug_choose("oracle", name, "auto mpfr fast", error);
+    const int index = ug_choose("oracle", name, "auto mpfr fast whole", error);
     if (index >= 0)
         *choice = (ug_engine_choice)index;
     return index >= 0;
@@ -86,7 +86,7 @@ bool ug_judge(const ug_trial *trial, ug_candidate *candidates, int count, ug_err
 static bool passes(const ug_case *c, const ug_candidate *candidate)
 {
     for (int t = 0; t < UG_MAX_TENSORS; t++)
-        if (candidate->scores[t].judged < candidate->scores[t].elements)
+        if (candidate->scores[t].judged + candidate->scores[t].unsampled < candidate->scores[t].elements)
             return false;
     return !ug_candidate_fails(c, candidate);
 }
@@ -122,7 +122,7 @@ bool ug_find_admitting(const ug_trial *trial, const ug_candidate *candidates, in
         for (int serial = 0; ok && serial < 2; serial++) {
             ug_trial other = *trial;
             other.terms = (ug_terms){contract, serial};
-            other.engine = UG_FAST;
+            other.engine = trial->engine == UG_WHOLE ? UG_WHOLE : UG_FAST;
             const bool no_looser = contract == trial->terms.contract && serial <= trial->terms.serial;
             if (!no_looser && !ug_terms_unfit(other.terms, trial->c))
                 ok = try_terms(&other, candidates, count, skip, admitted, error);

@@ -4,7 +4,8 @@
 
 #include "op/case.h"
 
-typedef enum ug_engine_choice { UG_AUTO_ENGINE, UG_MPFR, UG_FAST } ug_engine_choice;
+/* The last is the fast engine, with no shortcut however large the case. */
+typedef enum ug_engine_choice { UG_AUTO_ENGINE, UG_MPFR, UG_FAST, UG_WHOLE } ug_engine_choice;
 
 bool ug_engine_parse(const char *name, ug_engine_choice *choice, ug_error *error);
 const char *ug_mpfr_version(void);
@@ -16,7 +17,8 @@ typedef struct ug_trial {
     const ug_tensor *inputs; /* indexed like the signature */
     ug_engine_choice engine;
     int threads;
-    uint64_t seed; /* picks the rows that MPFR audits */
+    uint64_t seed;    /* picks the rows that MPFR audits, and those of a sample */
+    double most_work; /* multiply-adds of a stage, past which it is sampled or estimated; 0: the default */
 } ug_trial;
 
 const char *ug_trial_engine(const ug_trial *trial); /* the name of the one that it gets */
@@ -28,7 +30,7 @@ double ug_bin_top_ulps(int bin);
 /* The fields mean what they do in store/records.h. */
 typedef struct ug_score {
     ug_dtype dtype;
-    int64_t elements, judged, failed;
+    int64_t elements, judged, failed, unsampled;
     double budget_used, spread_used;
     double max_ulps, rms_ulps, bias_ulps, share_rounded;
     int64_t worst_index;
@@ -72,7 +74,8 @@ typedef struct ug_watcher {
 /* A pass of its own, which shows each element of the candidate's outputs once and keeps nothing. */
 bool ug_watch(const ug_trial *trial, const ug_candidate *candidate, ug_watcher watcher, ug_error *error);
 
-/* Writes exact values and budgets to the outputs of `exact` and `budgets` that have data. A void budget is infinite. */
+/* Writes exact values and budgets to the outputs of `exact` and `budgets` that have data. A void budget is infinite.
+ * Elements outside a sample are left as they were. */
 bool ug_evaluate(const ug_trial *trial, const ug_tensor *exact, const ug_tensor *budgets, ug_error *error);
 
 #endif

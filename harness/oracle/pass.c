@@ -22,35 +22,71 @@ static bool is_wanted(const ug_pass *pass, int tensor)
     return wanted;
 }
 
+static void flush(ug_lane *lane);
+
 static void add_sink(ug_ref *r, ug_sink sink)
 {
     if (r->num_sinks == UG_MAX_SINKS)
-        ug_mistake(r, "one call expects or accumulates more than %d values", UG_MAX_SINKS);
-    else
-        r->sinks[r->num_sinks++] = sink;
+        flush((ug_lane *)r);
+    r->sinks[r->num_sinks++] = sink;
 }
 
-static void expect(ug_ref *r, int tensor, ug_window w, ug_val x)
+static void expect(ug_ref *r, int tensor, ug_window w, ug_val x, bool to_columns)
 {
     ((ug_lane *)r)->expected[tensor] += w.rows * w.cols;
     if (!ug_dtype_is_float(ug_input(r, tensor)->dtype) && x->strip.inexact)
         ug_mistake(r, "%s holds integers, so it must be exact", ug_case_in(r)->op->tensors[tensor].name);
     if (is_wanted(r->pass, tensor))
-        add_sink(r, (ug_sink){ug_node_fitted(r, x, w.rows, w.cols), w.rows, false, tensor, w.first});
+        add_sink(r, (ug_sink){ug_node_fitted(r, x, w.rows, w.cols), w.rows, false, tensor, w.first,
+                              .places = {r->picks, w.first / w.cols}, .to_columns = to_columns});
 }
 
 void ug_expect(ug_ref *r, int tensor, ug_span rows, ug_val x)
 {
     ug_window w;
     if (ug_window_of(r, tensor, rows, false, &w))
-        expect(r, tensor, w, x);
+        expect(r, tensor, w, x, false);
 }
 
 void ug_expect_flat(ug_ref *r, int tensor, ug_span elements, ug_val x)
 {
     ug_window w;
     if (ug_flat_window_of(r, tensor, elements, false, &w))
-        expect(r, tensor, w, x);
+        expect(r, tensor, w, x, false);
+}
+
+void ug_expect_columns(ug_ref *r, int tensor, ug_span cols, ug_val x)
+{
+    ug_window w;
+    if (!ug_window_of(r, tensor, UG_ALL, false, &w))
+        return;
+    if (cols.begin < 0 || cols.begin >= cols.end || cols.end > w.cols)
+        ug_mistake(r, "%s has no columns %lld to %lld", ug_case_in(r)->op->tensors[tensor].name, (long long)cols.begin,
+                   (long long)cols.end);
+    else
+        expect(r, tensor, (ug_window){cols.begin * w.rows, cols.end - cols.begin, w.rows}, x, true);
+}
+
+ug_val ug_table(ug_ref *r, int64_t rows, int64_t cols)
+{
+    if (r != &r->pass->root.ref || rows < 1 || cols < 1)
+        return ug_mistake(r, "a table needs rows and columns, and a stage cannot make one");
+    ug_val table = ug_node_whole(r, rows, cols, true, true);
+    double *const parts[] = {table->strip.value, table->strip.drift, table->strip.noise, table->strip.variance};
+    for (int i = 0; i < UG_COUNT(parts); i++)
+        memset(parts[i], 0, (size_t)(rows * cols) * sizeof(double));
+    return table;
+}
+
+void ug_keep(ug_ref *r, ug_val table, ug_span rows, ug_val x)
+{
+    const int64_t count = rows.end - rows.begin;
+    if (r == &r->pass->root.ref || r->picks || table->compute || !table->strip.noisy || rows.begin < 0 || count < 1 ||
+        rows.end > table->rows)
+        ug_mistake(r, "only a stage that is not sampled can keep values, and only in rows of a table");
+    else
+        add_sink(r, (ug_sink){ug_node_fitted(r, x, count, table->cols), count, .first = rows.begin * table->cols,
+                              .table = table});
 }
 
 const ug_tensor *ug_stored(ug_ref *r, int tensor)
@@ -69,8 +105,9 @@ const ug_tensor *ug_stored(ug_ref *r, int tensor)
 
 void ug_accumulate(ug_ref *r, int total, ug_val x)
 {
-    if (r == &r->pass->root.ref || total < 0 || total >= UG_MAX_TENSORS)
-        ug_mistake(r, "only a stage can accumulate, and only into totals below %d", UG_MAX_TENSORS);
+    if (r == &r->pass->root.ref || r->picks || total < 0 || total >= UG_MAX_TENSORS)
+        ug_mistake(r, "only a stage can accumulate, only into totals below %d, and not if it is sampled",
+                   UG_MAX_TENSORS);
     else
         add_sink(r, (ug_sink){x, x->rows, true, total, 0});
 }
@@ -84,7 +121,7 @@ static ug_dtype stored_dtype(ug_dtype saved, ug_dtype declared)
     return a.epsilon <= b.epsilon && a.largest >= b.largest ? declared : saved;
 }
 
-static void judge(ug_lane *lane, const ug_sink *sink, const ug_strip *x, int64_t first, int64_t count)
+static void judge(ug_lane *lane, const ug_sink *sink, const ug_strip *x, int64_t first, int64_t count, int64_t call)
 {
     const ug_pass *pass = lane->ref.pass;
     const ug_case *c = pass->trial->c;
@@ -95,8 +132,7 @@ static void judge(ug_lane *lane, const ug_sink *sink, const ug_strip *x, int64_t
             continue;
         const ug_dtype dtype = stored_dtype(stored->dtype, pass->trial->inputs[sink->target].dtype);
         const ug_exhibit exhibit = {
-            stored,         dtype, first, count, x, sink->x->overflows_above, lane->call, sink->x->signed_zeros,
-            sink->x->spoils};
+            stored, dtype, first, count, x, sink->x->overflows_above, call, sink->x->signed_zeros, sink->x->spoils};
         const int slot = i * UG_MAX_TENSORS + sink->target;
         if (pass->watcher)
             ug_show_strip(&exhibit, sink->target, spread, pass->watcher);
@@ -113,26 +149,43 @@ static void write_out(const ug_pass *pass, int tensor, const ug_strip *x, int64_
         ug_tensor_set(&pass->budgets[tensor], first + i, ug_strip_budget(x, i));
 }
 
+static void hand_in(ug_lane *lane, const ug_sink *sink, const ug_strip *x, ug_place at)
+{
+    const ug_pass *pass = lane->ref.pass;
+    const int64_t place = ug_axis_at(sink->places, at.row), run = sink->to_columns ? 1 : at.count;
+    const int64_t row_start = sink->places.picks ? place * sink->x->cols : sink->first + at.row * sink->x->cols;
+    for (int64_t i = 0; i < at.count; i += run) {
+        const ug_strip part = ug_strip_from(x, i);
+        const int64_t first = sink->to_columns
+                                  ? (at.col + i) * ug_tensor_cols(&pass->trial->inputs[sink->target]) + place
+                                  : row_start + at.col;
+        if (pass->exact)
+            write_out(pass, sink->target, &part, first, run);
+        else
+            judge(lane, sink, &part, first, run, lane->call + (lane->by_rows ? place : 0));
+    }
+}
+
 static void deliver(ug_lane *lane, const ug_sink *sink, ug_place at)
 {
     ug_ref *r = &lane->ref;
     const ug_strip x = ug_pull(r, sink->x, at);
-    const int64_t first = sink->first + at.row * sink->x->cols + at.col;
     if (lane->tape) {
         for (int64_t i = 0; i < at.count; i++)
             *UG_PUSH(lane->tape->entries, lane->tape->count) =
                 (struct ug_tape_entry){x.value[i], ug_strip_budget(&x, i)};
     } else if (sink->to_total) {
         ug_totals_add(r, sink->target, sink->x, &x, at);
-    } else if (r->pass->exact) {
-        write_out(r->pass, sink->target, &x, first, at.count);
+    } else if (sink->table) {
+        const ug_strip kept = ug_strip_from(&sink->table->strip, sink->first + at.row * sink->x->cols + at.col);
+        ug_strip_copy(&kept, &x, at.count);
     } else {
-        judge(lane, sink, &x, first, at.count);
+        hand_in(lane, sink, &x, at);
     }
 }
 
 /* All sinks advance together, so that the nodes they share compute each strip once. */
-static void drain(ug_lane *lane)
+static void flush(ug_lane *lane)
 {
     ug_ref *r = &lane->ref;
     int64_t rows = 0, cols = 0;
@@ -146,15 +199,29 @@ static void drain(ug_lane *lane)
                 if (row < sink->rows && col < sink->x->cols)
                     deliver(lane, sink, (ug_place){row, col, UG_MIN(UG_STRIP, sink->x->cols - col)});
     r->num_sinks = 0;
-    ug_arena_empty(&r->arena);
+}
+
+static void drain(ug_lane *lane)
+{
+    flush(lane);
+    ug_arena_empty(&lane->ref.arena);
+}
+
+static int64_t rows_to_run(const ug_staging *staging)
+{
+    return staging->picks ? staging->num_picks : staging->rows;
 }
 
 void ug_lane_call(ug_lane *lane, const ug_staging *staging, int64_t index)
 {
     const int64_t begin = index * staging->step;
-    lane->call = staging->pass->num_calls + index;
+    lane->by_rows = staging->row_work > 0;
+    lane->call = staging->pass->num_calls + (lane->by_rows ? 0 : index);
+    lane->ref.picks = staging->picks;
+    lane->ref.may_estimate = staging->may_estimate;
+    lane->ref.threads = (int)((staging->pass->trial->threads - 1) / staging->calls) + 1;
     lane->ref.context = staging->context;
-    staging->stage(&lane->ref, (ug_span){begin, UG_MIN(begin + staging->step, staging->rows)});
+    staging->stage(&lane->ref, (ug_span){begin, UG_MIN(begin + staging->step, rows_to_run(staging))});
     drain(lane);
 }
 
@@ -199,27 +266,39 @@ static bool merge_tile(void *context, int thread)
     return !pass->stopped;
 }
 
+bool ug_staging_may_start(ug_ref *r, const ug_staging *staging)
+{
+    if (r != &r->pass->root.ref || staging->step < 1)
+        ug_mistake(r, "a stage needs a step of at least 1, and cannot start another");
+    return !r->failed && !r->pass->stopped && staging->rows > 0;
+}
+
+void ug_staging_run(ug_staging *s)
+{
+    ug_pass *pass = s->pass;
+    const ug_ref *root = &pass->root.ref;
+    s->calls = (rows_to_run(s) + s->step - 1) / s->step;
+    const int64_t per_call = ug_case_elements(pass->trial->c) / s->calls + 1;
+    s->calls_per_tile = (root->engine->multiple_precision ? MPFR_TILE : FAST_TILE) / per_call + 1;
+    const int64_t tiles = (s->calls + s->calls_per_tile - 1) / s->calls_per_tile;
+    ug_parallel(pass->trial->threads, (ug_loop){tiles, s, run_tile, merge_tile});
+    if (!root->failed && !root->engine->multiple_precision && !pass->verdicts_only)
+        ug_audit(s);
+    pass->num_calls += s->row_work > 0 ? s->rows : s->calls;
+}
+
 void ug_stage(ug_ref *r, int64_t rows, int64_t step, void (*stage)(ug_ref *r, ug_span rows), const void *context)
 {
-    ug_pass *pass = r->pass;
-    if (r != &pass->root.ref || step < 1)
-        ug_mistake(r, "a stage needs a step of at least 1, and cannot start another");
-    if (r->failed || pass->stopped || rows < 1)
-        return;
-    ug_staging s = {pass, stage, context, rows, step, (rows + step - 1) / step, 0};
-    const int64_t per_call = ug_case_elements(pass->trial->c) / s.calls + 1;
-    s.calls_per_tile = (r->engine->multiple_precision ? MPFR_TILE : FAST_TILE) / per_call + 1;
-    const int64_t tiles = (s.calls + s.calls_per_tile - 1) / s.calls_per_tile;
-    ug_parallel(pass->trial->threads, (ug_loop){tiles, &s, run_tile, merge_tile});
-    if (!r->failed && !r->engine->multiple_precision && !pass->verdicts_only)
-        ug_audit(&s);
-    pass->num_calls += s.calls;
+    ug_staging s = {r->pass, stage, context, rows, step};
+    if (ug_staging_may_start(r, &s))
+        ug_staging_run(&s);
 }
 
 static void open_lane(ug_lane *lane, ug_pass *pass)
 {
     const size_t slots = (size_t)pass->num_candidates * UG_MAX_TENSORS;
     lane->ref = (ug_ref){.pass = pass, .trial = pass->trial, .engine = ug_engine_of(pass->trial)};
+    lane->ref.threads = pass->trial->threads;
     lane->call = UG_ROOT_CALL;
     lane->tallies = ug_alloc(slots, sizeof *lane->tallies);
     lane->spreads = ug_alloc(slots, sizeof *lane->spreads);
@@ -245,6 +324,7 @@ static void score(ug_pass *pass, int candidate, int tensor)
     if (stored->data) {
         s->dtype = stored_dtype(stored->dtype, pass->trial->inputs[tensor].dtype);
         s->elements = ug_tensor_count(stored);
+        s->unsampled = pass->unsampled[tensor];
     }
 }
 

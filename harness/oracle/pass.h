@@ -18,6 +18,7 @@ typedef struct ug_lane {
     ug_ref ref;    /* first, so that a ref leads to its lane */
     ug_tape *tape; /* if set, sinks are recorded and nothing else */
     int64_t call;
+    bool by_rows; /* each row counts as a call, from that one on */
     int64_t expected[UG_MAX_TENSORS];
     ug_tally *tallies;
     ug_spread *spreads;
@@ -38,6 +39,7 @@ typedef struct ug_pass {
     ug_lane root;
     ug_lane *lanes;
     int64_t num_calls; /* of the stages so far */
+    int64_t unsampled[UG_MAX_TENSORS];
     bool stopped;
     bool one_by_one; /* the reference asked what a kernel stored, and there are several */
     bool refused;    /* by ug_refuse */
@@ -48,7 +50,17 @@ typedef struct ug_staging {
     void (*stage)(ug_ref *r, ug_span rows);
     const void *context;
     int64_t rows, step, calls, calls_per_tile;
+
+    /* Of a stage of products. */
+    double row_work;
+    int64_t row_width;
+    const int64_t *picks;
+    int64_t num_picks;
+    bool may_estimate;
 } ug_staging;
+
+bool ug_staging_may_start(ug_ref *r, const ug_staging *staging);
+void ug_staging_run(ug_staging *staging);
 
 /* The caller sets the fields above `root`, and the rest to zero. It fills in the candidates' scores. */
 bool ug_pass_run(ug_pass *pass, ug_error *error);

@@ -13,6 +13,17 @@ typedef struct ug_place {
     int64_t row, col, count;
 } ug_place;
 
+/* Consecutive indices from `first`, or the consecutive entries of a list from there. */
+typedef struct ug_axis {
+    const int64_t *picks;
+    int64_t first;
+} ug_axis;
+
+static inline int64_t ug_axis_at(ug_axis axis, int64_t i)
+{
+    return axis.picks ? axis.picks[axis.first + i] : axis.first + i;
+}
+
 typedef struct ug_node {
     /* Fills `strip` for the place. NULL if `strip` holds the whole matrix. */
     void (*compute)(ug_ref *r, struct ug_node *node, ug_place at);
@@ -28,6 +39,10 @@ typedef struct ug_node {
     int64_t index;
     double low, high;
 
+    /* Of a node that needs no other to compute: fills any strip, on any thread. */
+    void (*read)(const struct ug_node *node, ug_place at, const ug_strip *out);
+    const void *data;
+
     double overflows_above; /* from ug_may_overflow; otherwise infinite */
     bool signed_zeros;      /* from ug_values */
     bool spoils;            /* from ug_may_spoil */
@@ -42,13 +57,16 @@ typedef struct ug_totals {
     double *tallies[UG_NUM_TALLIES];
 } ug_totals;
 
-/* Where a value goes: rows of an output from the flat index `first`, or a total. */
+/* Where a value goes: rows of an output from the flat index `first`, a total, or a table. */
 typedef struct ug_sink {
     ug_val x;
     int64_t rows; /* x may have one, to be repeated */
     bool to_total;
     int target;
     int64_t first;
+    ug_axis places;  /* x's rows among the stage's */
+    bool to_columns; /* they are columns of the output */
+    ug_val table;
 } ug_sink;
 
 enum { UG_MAX_SINKS = 4 * UG_MAX_TENSORS };
@@ -59,6 +77,9 @@ struct ug_ref {
     const ug_trial *trial;
     const ug_engine *engine;
     const void *context;
+    const int64_t *picks; /* the rows of a sampled stage */
+    bool may_estimate;
+    int threads; /* that a product may use */
     ug_arena arena;
     ug_totals totals[UG_MAX_TENSORS];
     ug_sink sinks[UG_MAX_SINKS]; /* not yet pulled */
@@ -73,6 +94,12 @@ ug_val ug_mistake(ug_ref *r, const char *format, ...) UG_PRINTF(2);
 
 /* A matrix that is held whole. The caller fills in its strip. */
 ug_val ug_node_whole(ug_ref *r, int64_t rows, int64_t cols, bool inexact, bool noisy);
+
+/* A node with `read`. Those, and the ones that are held whole, are readable. */
+ug_val ug_node_readable(ug_ref *r, ug_node plan, bool inexact, bool noisy);
+ug_val ug_readable(ug_ref *r, ug_val x);
+void ug_read(const ug_node *x, ug_place at, const ug_strip *out);
+bool ug_is_transposed(ug_val x); /* so that its columns are the quick way to read it */
 
 /* x with that shape; a mistake if it cannot be repeated to fit. */
 ug_val ug_node_fitted(ug_ref *r, ug_val x, int64_t rows, int64_t cols);

@@ -139,6 +139,10 @@ struct ug_op {
     void (*reference)(ug_ref *r, const ug_case *c);
 
     const ug_link *links; /* optional */
+
+    /* Optional, where judging costs more than the size of the outputs suggests: as much as this many elements of an
+     * element-wise op, or a hundred times as many multiply-adds. It decides what is left to MPFR. */
+    double (*effort)(const ug_case *c);
 };
 
 /* For patterns. Values are rounded to the tensor's format. The bits depend on the seed, the case's id and the order of

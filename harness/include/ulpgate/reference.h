@@ -28,6 +28,28 @@ typedef struct ug_span {
 void ug_stage(ug_ref *r, int64_t rows, int64_t step, void (*stage)(ug_ref *r, ug_span rows), const void *context);
 const void *ug_context(const ug_ref *r);
 
+/* What the oracle may do when a stage is too much work. */
+typedef enum ug_shortcut {
+    UG_NO_SHORTCUT,
+    UG_MAY_SAMPLE,  /* leave rows out: the spans then count those that are left, so plain C must not go by them */
+    UG_MAY_ESTIMATE /* multiply exact operands in f32, and add that error to the budget */
+} ug_shortcut;
+
+typedef struct ug_workload {
+    int64_t rows;
+    int64_t width; /* the most columns of any product */
+    double work;   /* multiply-adds for each row */
+    ug_shortcut shortcut;
+} ug_workload;
+
+/* A stage with matrix products. The oracle chooses its spans, so no row may depend on another. */
+void ug_product_stage(ug_ref *r, ug_workload load, void (*stage)(ug_ref *r, ug_span rows), const void *context);
+
+/* Values with budgets, from one stage to later ones. The reference makes a table, and hands it on in their context. */
+ug_val ug_table(ug_ref *r, int64_t rows, int64_t cols); /* of zeros */
+void ug_keep(ug_ref *r, ug_val table, ug_span rows, ug_val x);
+ug_val ug_take(ug_ref *r, ug_val x, ug_span rows); /* as ug_load, of a table or of a value of the stage's own */
+
 /* For plain C to branch on. */
 const ug_case *ug_case_in(const ug_ref *r);
 const ug_tensor *ug_input(const ug_ref *r, int tensor);
@@ -72,9 +94,14 @@ ug_val ug_cos(ug_ref *r, ug_val x);
 /* Comparisons, which do not round. Where x is within its budget of an end, ug_inside admits both 0 and 1. */
 ug_val ug_clamp(ug_ref *r, ug_val x, double low, double high);
 ug_val ug_inside(ug_ref *r, ug_val x, double low, double high); /* ends included */
+ug_val ug_equal(ug_ref *r, ug_val a, ug_val b);                 /* 1 or 0; both must be exact */
+ug_val ug_where(ug_ref *r, ug_val mask, ug_val x);              /* exactly 0 where the mask, which is exact, is 0 */
 
 /* A rounding that the contract may allow. Where it may overflow, the element is void. */
 ug_val ug_may_round(ug_ref *r, int point, ug_val x);
+
+/* The same where the roundings may all go one way, as those of a running sum that has stalled. */
+ug_val ug_may_stall(ug_ref *r, int point, ug_val x);
 
 /* The same for a result, or a term of one, whose overflow is legal: ug_expect admits infinity for this value. */
 ug_val ug_may_overflow(ug_ref *r, int point, ug_val x);
@@ -94,10 +121,13 @@ ug_val ug_either(ug_ref *r, ug_val a, ug_val b);
 /* Marks roundings that many elements have in common, so that the spread test does not expect them to average out. */
 ug_val ug_shared(ug_ref *r, ug_val x);
 
-/* Columns moved about, with their budgets. */
+/* Elements moved about, with their budgets. */
 ug_val ug_columns(ug_ref *r, ug_val x, int64_t first, int64_t count, int64_t step);
 ug_val ug_join(ug_ref *r, ug_val left, ug_val right);
 ug_val ug_interleave(ug_ref *r, ug_val even, ug_val odd);
+ug_val ug_rows(ug_ref *r, ug_val x, ug_span rows);
+ug_val ug_transpose(ug_ref *r, ug_val x);
+ug_val ug_hold(ug_ref *r, ug_val x); /* x, computed now and kept whole, which saves work if it is used many times */
 
 /* From each row, one column. */
 ug_val ug_column(ug_ref *r, ug_val x, int64_t col);
@@ -110,6 +140,13 @@ ug_val ug_row_argmax(ug_ref *r, ug_val x); /* the leftmost; x must be exact */
 enum { UG_NO_POINT = -1 };
 ug_val ug_row_sum_within(ug_ref *r, ug_val x, double depth, int point);
 
+/* A matrix product as any tensor core, or any order of f32 additions, may form it. */
+ug_val ug_matmul(ug_ref *r, ug_val a, ug_val b);
+
+/* One that shares its accumulator with others, `terms` in all, and whose operands may be rounded or truncated to the
+ * point's format, if that is narrower than T. */
+ug_val ug_matmul_within(ug_ref *r, ug_val a, ug_val b, int64_t terms, int point);
+
 /* Sums down the rows. A stage adds x's rows to one of its totals, numbered below UG_MAX_TENSORS; after the stage, the
  * reference takes the total as one row, which empties it. */
 void ug_accumulate(ug_ref *r, int total, ug_val x);
@@ -118,6 +155,7 @@ ug_val ug_total(ug_ref *r, int total);
 /* These rows of an output must be x, rounded once on store. Every element of every output is expected exactly once. */
 void ug_expect(ug_ref *r, int tensor, ug_span rows, ug_val x);
 void ug_expect_flat(ug_ref *r, int tensor, ug_span elements, ug_val x);
+void ug_expect_columns(ug_ref *r, int tensor, ug_span cols, ug_val x); /* each is a row of x */
 
 #ifdef __cplusplus
 }

@@ -37,6 +37,7 @@ typedef enum ug_dtype {
     UG_I64,
     UG_I32,
     UG_U8,
+    UG_TF32, /* only in a contract: what tensor cores keep of an f32 operand */
     UG_NUM_DTYPES
 } ug_dtype;
 
