@@ -46,16 +46,24 @@ void ug_part_fold(ug_part *part, const char *summary)
     free(text);
 }
 
-/* Keeps the first items that fit. */
-static void fit(ug_part *part, size_t *room)
+/* Keeps the first items that fit, and gives the bytes that it will print. */
+static size_t fit(ug_part *part, size_t room)
 {
-    size_t frame = strlen(part->head) + strlen(part->foot);
+    size_t bytes = strlen(part->head) + strlen(part->foot);
     int64_t kept = 0;
-    for (; kept < part->items.count && frame + strlen(part->items.items[kept]) <= *room; kept++, frame = 0)
-        *room -= frame + strlen(part->items.items[kept]);
+    while (kept < part->items.count && bytes + strlen(part->items.items[kept]) <= room)
+        bytes += strlen(part->items.items[kept++]);
     part->omitted += part->items.count - kept;
     while (part->items.count > kept)
         free(part->items.items[--part->items.count]);
+    return kept > 0 ? bytes : 0;
+}
+
+static bool is_orphan(const ug_comment *comment, const ug_part *part)
+{
+    while (part > comment->parts && part->follows)
+        part--;
+    return part->items.count == 0;
 }
 
 static void fit_by_rank(ug_comment *comment)
@@ -64,8 +72,9 @@ static void fit_by_rank(ug_comment *comment)
     for (int rank = 0, last = 0; rank <= last; rank++) {
         for (ug_part *part = comment->parts; part < comment->parts + comment->num_parts; part++) {
             last = UG_MAX(last, part->rank);
+            const size_t share = part->most_bytes ? UG_MIN(part->most_bytes, room) : room;
             if (part->rank == rank)
-                fit(part, &room);
+                room -= fit(part, is_orphan(comment, part) ? 0 : share);
         }
     }
 }

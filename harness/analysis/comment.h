@@ -13,7 +13,9 @@ typedef struct ug_part {
     const char *noun;  /* of its items, in the plural: "failures". Not copied. */
     char *head, *foot; /* shown if an item is */
     ug_names items;
-    int64_t omitted; /* items that the caller left out itself, to be counted with the others */
+    size_t most_bytes; /* 0 for no limit of its own */
+    bool follows;      /* it is under the heading of the part before it, and goes if that has gone */
+    int64_t omitted;   /* items that the caller left out itself, to be counted with the others */
 } ug_part;
 
 /* All zeros is an empty one. */

@@ -77,13 +77,25 @@ static range range_of(const ug_axis *axis, range r, double after)
                    r.high + (margin + after) * extent};
 }
 
+/* "2.00 ms" becomes "2 ms". */
+static void drop_trailing_zeros(char *text)
+{
+    char *point = strchr(text, '.'), *end = point ? point + 1 + strspn(point + 1, "0123456789") : text, *kept = end;
+    while (point && kept > point && (kept[-1] == '0' || kept[-1] == '.'))
+        kept--;
+    memmove(kept, end, strlen(end) + 1);
+}
+
 static void add_round_tick(ug_axis *axis, range r, double at)
 {
     if (at < r.low || at > r.high)
         return;
     ug_label label;
     snprintf(label.text, sizeof label.text, "%.10g", at);
-    ug_axis_tick(axis, at, axis->show ? axis->show(at).text : label.text);
+    if (axis->show && at != 0)
+        label = axis->show(at);
+    drop_trailing_zeros(label.text);
+    ug_axis_tick(axis, at, label.text);
 }
 
 static void choose_log_ticks(ug_axis *axis, range r)
@@ -116,7 +128,7 @@ static void print_axis(ug_script *script, char name, const ug_axis *axis, range 
     const ug_axis *ticked = axis->num_ticks > 0 ? axis : &chosen.x;
     if (is_log(axis))
         fprintf(script->out, "set logscale %c\n", name);
-    if (axis->num_ticks == 0)
+    if (axis->num_ticks == 0 || axis->grid)
         fprintf(script->out, "set grid %ctics back lt 1 lc rgb " FAINT_INK "\n", name);
     fprintf(script->out, "set %crange [%.17e:%.17e]\n", name, r.low, r.high);
     fprintf(script->out, "set %clabel %s tc rgb " INK "\n", name,

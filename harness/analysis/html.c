@@ -10,8 +10,12 @@
 
 enum { PAGE_ROWS = 50 };
 
-static const char *const tone_classes[] = {[UG_PLAIN] = "",  [UG_STRONG] = "strong",     [UG_GOOD] = "good",
-                                           [UG_BAD] = "bad", [UG_DOUBTFUL] = "doubtful", [UG_FAINT] = "faint"};
+const char *ug_tone_class(ug_tone tone)
+{
+    static const char *const classes[] = {[UG_PLAIN] = "",  [UG_STRONG] = "strong",     [UG_GOOD] = "good",
+                                          [UG_BAD] = "bad", [UG_DOUBTFUL] = "doubtful", [UG_FAINT] = "faint"};
+    return classes[tone];
+}
 
 void ug_html_begin(FILE *out, const char *title)
 {
@@ -71,7 +75,7 @@ static void print_json_cell(FILE *out, const ug_sheet_cell *cell)
     else
         fprintf(out, ",%.7g", fmax(fmin(cell->value, 1e308), -1e308));
     if (cell->tone != UG_PLAIN)
-        fprintf(out, ",\"%s\"", tone_classes[cell->tone]);
+        fprintf(out, ",\"%s\"", ug_tone_class(cell->tone));
     fputc(']', out);
 }
 
@@ -107,7 +111,7 @@ static void print_first_page(FILE *out, const ug_sheet *sheet, int64_t rows)
     for (int64_t i = 0; i < UG_MIN(rows, PAGE_ROWS); i++) {
         fputs("<tr>", out);
         for (const ug_sheet_column *column = sheet->columns; column < end; column++)
-            ug_xml_print(out, "<td class=\"%a %a\">%s</td>", align_class(column), tone_classes[column->cells[i].tone],
+            ug_xml_print(out, "<td class=\"%a %a\">%s</td>", align_class(column), ug_tone_class(column->cells[i].tone),
                          column->cells[i].text);
         fputs("</tr>\n", out);
     }

@@ -13,6 +13,8 @@ void ug_html_end(FILE *out);
 void ug_html_heading(FILE *out, const char *text); /* it gets a link at the top of the page */
 void ug_html_paragraph(FILE *out, const char *text);
 
+const char *ug_tone_class(ug_tone tone);
+
 /* A table that sorts, filters and comes a page at a time. Frees the sheet. */
 void ug_html_table(FILE *out, ug_sheet *sheet);
 

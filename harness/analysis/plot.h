@@ -45,6 +45,7 @@ typedef struct ug_axis {
     ug_label (*show)(double); /* of a tick; NULL for a plain number */
     ug_tick *ticks;           /* if there are none, round numbers are chosen */
     int64_t num_ticks;
+    bool grid; /* lines at those ticks; chosen ones always have them */
 } ug_axis;
 
 /* Text is raw and owned. Only the title is needed. */

@@ -1,7 +1,9 @@
 #include "analysis/report.h"
 
+#include "analysis/charts.h"
 #include "analysis/figures.h"
 #include "analysis/formats.h"
+#include "analysis/runs.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -12,7 +14,11 @@ typedef struct writer {
     void (*write)(FILE *out, const ug_report_data *data);
 } writer;
 
-static const writer writers[] = {{"md", ug_report_md}, {"csv", ug_report_csv}, {"json", ug_report_json}};
+static const writer writers[] = {{"md", ug_report_md},
+                                 {"html", ug_report_html},
+                                 {"junit", ug_report_junit},
+                                 {"csv", ug_report_csv},
+                                 {"json", ug_report_json}};
 
 static const writer *find_writer(const char *name, ug_error *error)
 {
@@ -32,6 +38,15 @@ bool ug_report_check_format(const char *format, ug_error *error)
     return find_writer(format, error) != NULL;
 }
 
+static bool save_plots(const ug_report_data *data, const char *folder, ug_error *error)
+{
+    ug_charts charts = ug_charts_of(data);
+    const bool ok = charts.count > 0 ? ug_plots_save(charts.plots, charts.count, folder, error)
+                                     : ug_fail(error, "no result has a time, a peak of memory or an error to plot");
+    ug_charts_free(&charts);
+    return ok;
+}
+
 bool ug_report(FILE *out, const ug_records *records, const ug_report_options *options, ug_error *error)
 {
     const writer *chosen = find_writer(options->format, error);
@@ -40,9 +55,13 @@ bool ug_report(FILE *out, const ug_records *records, const ug_report_options *op
     double *speedups = options->baseline ? ug_speedups(records, options->baseline, error) : NULL;
     if (options->baseline && !speedups)
         return false;
-    chosen->write(out, &(ug_report_data){records, options->baseline, speedups});
+    ug_report_data data = {records, options->baseline, speedups, ug_latest_results(records)};
+    const bool ok = !options->plots || save_plots(&data, options->plots, error);
+    if (ok)
+        chosen->write(out, &data);
+    ug_group_free(&data.latest);
     free(speedups);
-    return (fflush(out) == 0 && !ferror(out)) || ug_fail(error, "cannot write the report: %s", strerror(errno));
+    return ok && ((fflush(out) == 0 && !ferror(out)) || ug_fail(error, "cannot write the report: %s", strerror(errno)));
 }
 
 void ug_report_result(FILE *out, const ug_result *result)

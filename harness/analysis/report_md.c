@@ -1,73 +1,125 @@
 /* The report for people: what `run` prints and what goes into a pull request. What needs attention comes first. */
 #include "analysis/figures.h"
 #include "analysis/formats.h"
-#include "analysis/groups.h"
-#include "analysis/markdown.h"
+#include "analysis/runs.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_IN_FULL = 20, MOST_IN_BRIEF = 50, MOST_NOTES = 20, BRIEF_REASON_BYTES = 160 };
+enum { MOST_IN_FULL = 10, MOST_IN_VIEW = 30, MOST_NOTES = 20, MOST_SETUPS = 8 };
+enum { LONGEST_LINE = 500, LONGEST_REASON = 160, LONGEST_IN_FULL = 4000 }; /* characters */
 
-static void print_counts(FILE *out, const ug_records *records)
+static char *escape_clipped(const char *text, int64_t most_characters)
 {
+    char *clipped = ug_clip(ug_or_empty(text), most_characters), *escaped = ug_markdown_escape(clipped);
+    free(clipped);
+    return escaped;
+}
+
+static void add_counts(ug_comment *comment, const ug_report_data *data)
+{
+    const long long total = data->latest.count, earlier = data->records->num_results - total;
     long long counts[UG_NUM_VERDICTS] = {0};
-    for (int64_t i = 0; i < records->num_results; i++)
-        counts[records->results[i].verdict]++;
+    for (int64_t i = 0; i < total; i++)
+        counts[data->latest.results[i]->verdict]++;
     char *list = NULL;
     for (ug_verdict verdict = UG_PASS; verdict < UG_NUM_VERDICTS; verdict++)
         if (counts[verdict])
             ug_append(&list, ", ", "%lld %s", counts[verdict], ug_verdict_name(verdict));
-    fprintf(out, "**%lld result%s%s%s**\n", (long long)records->num_results, records->num_results == 1 ? "" : "s",
-            list ? ": " : "", ug_or_empty(list));
+    ug_part *part = ug_comment_part(comment, UG_RANK_ALWAYS, "counts", "**%lld result%s", total, ug_plural(total));
+    ug_part_add(part, "%s%s**\n", list ? ": " : "", ug_or_empty(list));
+    if (earlier > 0)
+        ug_part_add(part, "\nEach is from the latest run that has it; %lld of earlier runs are not shown.\n", earlier);
     free(list);
 }
 
-static void print_in_full(FILE *out, const ug_result *result)
+static void add_in_full(ug_part *part, const ug_result *result)
 {
-    char *text = ug_describe_result(result);
-    fputc('\n', out);
-    ug_markdown_block(out, text);
+    char *text = ug_describe_result(result), *clipped = ug_clip(text, LONGEST_IN_FULL);
+    if (strcmp(text, clipped) != 0)
+        ug_append(&clipped, "", "\n");
+    char *block = ug_markdown_fence(clipped);
+    ug_part_add(part, "\n%s", block);
+    free(block);
+    free(clipped);
     free(text);
 }
 
-static void print_in_brief(FILE *out, const ug_result *result)
+static void add_in_brief(ug_part *part, const ug_result *result, ug_varying varies)
 {
-    const char *reason = ug_or_empty(result->reason);
-    size_t length = UG_MIN(strcspn(reason, "\n"), BRIEF_REASON_BYTES);
-    while (length > 0 && ((unsigned char)reason[length] & 0xC0) == 0x80) /* not in the middle of a character */
-        length--;
-    char *line = ug_format("%s%s%.*s%s", ug_or_empty(result->id), *reason ? ": " : "", (int)length, reason,
-                           reason[length] ? " ..." : "");
-    fprintf(out, "- %s: ", ug_verdict_name(result->verdict));
-    ug_markdown_text(out, line);
-    fputc('\n', out);
-    free(line);
+    char *name = ug_name_result(result, varies), *escaped = escape_clipped(name, LONGEST_LINE);
+    char *reason = escape_clipped(result->reason, LONGEST_REASON);
+    ug_part_add(part, "- %s: %s%s%s\n", ug_verdict_name(result->verdict), escaped, *reason ? ": " : "", reason);
+    free(reason);
+    free(escaped);
+    free(name);
 }
 
-static void print_problems(FILE *out, const ug_records *records)
+static bool is_bad(const ug_result *result)
 {
-    ug_group problems = {0};
-    for (int64_t i = 0; i < records->num_results; i++)
-        if (ug_verdict_is_bad(records->results[i].verdict))
-            ug_group_add(&problems, &records->results[i]);
-    const int64_t num_bad = problems.count;
-    for (int64_t i = 0; i < records->num_results; i++)
-        if (records->results[i].verdict == UG_KNOWN)
-            ug_group_add(&problems, &records->results[i]);
+    return ug_verdict_is_bad(result->verdict);
+}
 
-    const int64_t shown = UG_MIN(problems.count, MOST_IN_FULL + MOST_IN_BRIEF);
-    for (int64_t i = 0; i < shown; i++) {
-        if (i == 0 || i == num_bad)
-            fprintf(out, "\n### %s\n", i == num_bad ? "Known defects" : "Failures");
-        if (i == MOST_IN_FULL || (i > MOST_IN_FULL && i == num_bad))
-            fputc('\n', out);
-        (i < MOST_IN_FULL ? print_in_full : print_in_brief)(out, problems.results[i]);
-    }
-    if (problems.count > shown)
-        fprintf(out, "\nLeft out: %lld more that failed or are known. The csv and json formats have them all.\n",
-                (long long)(problems.count - shown));
-    ug_group_free(&problems);
+static char *op_and_kernel(const ug_result *result)
+{
+    return ug_format("%s\n%s", ug_or_empty(result->op), ug_or_empty(result->kernel));
+}
+
+/* The first of each kernel lead, so that one kernel's many do not hide another's. */
+static ug_group failures_of(const ug_group *results)
+{
+    ug_group bad = ug_group_select(results, is_bad), ordered = {0};
+    ug_groups kernels = ug_group_split(&bad, op_and_kernel);
+    for (int64_t k = 0; k < kernels.count; k++)
+        ug_group_add(&ordered, kernels.items[k].results[0]);
+    for (int64_t k = 0; k < kernels.count; k++)
+        for (int64_t i = 1; i < kernels.items[k].count; i++)
+            ug_group_add(&ordered, kernels.items[k].results[i]);
+    ug_groups_free(&kernels);
+    ug_group_free(&bad);
+    return ordered;
+}
+
+static void add_failures(ug_comment *comment, const ug_group *results, ug_varying varies)
+{
+    ug_group failures = failures_of(results);
+    int64_t i = 0;
+    ug_part *part = ug_comment_part(comment, UG_RANK_FAILURES, "failures", "\n### Failures\n");
+    for (; i < UG_MIN(failures.count, MOST_IN_FULL); i++)
+        add_in_full(part, failures.results[i]);
+    part = ug_comment_part(comment, UG_RANK_FAILURES, "failures", "\n");
+    for (; i < UG_MIN(failures.count, MOST_IN_VIEW); i++)
+        add_in_brief(part, failures.results[i], varies);
+    part = ug_comment_part(comment, UG_RANK_MORE_FAILURES, "failures", "\n");
+    for (; i < failures.count; i++)
+        add_in_brief(part, failures.results[i], varies);
+    ug_part_fold(part, "More failures");
+    ug_group_free(&failures);
+}
+
+static void add_known(ug_comment *comment, const ug_group *results, ug_varying varies)
+{
+    ug_part *part = ug_comment_part(comment, UG_RANK_NOTES, "known defects", "\n");
+    for (int64_t i = 0; i < results->count; i++)
+        if (results->results[i]->verdict == UG_KNOWN)
+            add_in_brief(part, results->results[i], varies);
+    ug_part_fold(part, "Known defects");
+}
+
+static bool is_untimed(const ug_result *result)
+{
+    return !ug_result_is_timed(result);
+}
+
+static void add_untimed(ug_comment *comment, const ug_group *results)
+{
+    ug_group untimed = ug_group_select(results, is_untimed);
+    ug_sheet sheet = ug_verdict_sheet(&untimed);
+    const char *title = untimed.count < results->count ? "Not timed" : "Verdicts";
+    ug_part *part = ug_comment_part(comment, UG_RANK_VERDICTS, "rows of verdicts", "\n### %s\n\n", title);
+    part->most_bytes = UG_COMMENT_BYTES / 4;
+    ug_part_table(part, &sheet);
+    ug_group_free(&untimed);
 }
 
 /* The largest first; equal ones by their text. */
@@ -78,52 +130,80 @@ static int by_count(const void *a, const void *b)
 }
 
 /* Each text with the number of results that have it, and the first of them. Frees `notes`. */
-static void print_notes(FILE *out, const char *title, ug_groups *notes)
+static void add_notes(ug_part *part, ug_groups *notes)
 {
-    if (notes->count > 0) {
-        fprintf(out, "\n### %s\n\n", title);
+    if (notes->count > 0)
         qsort(notes->items, (size_t)notes->count, sizeof *notes->items, by_count);
-    }
     for (int64_t i = 0; i < UG_MIN(notes->count, MOST_NOTES); i++) {
         const ug_group *note = &notes->items[i];
-        fprintf(out, "- %lld result%s: ", (long long)note->count, note->count == 1 ? "" : "s");
-        ug_markdown_text(out, note->key);
-        fputs(note->count == 1 ? " (" : " (such as ", out);
-        ug_markdown_text(out, note->results[0]->id);
-        fputs(")\n", out);
+        char *text = escape_clipped(note->key, LONGEST_LINE), *id = escape_clipped(note->results[0]->id, LONGEST_LINE);
+        ug_part_add(part, "- %lld result%s: %s (%s%s)\n", (long long)note->count, ug_plural(note->count), text,
+                    note->count == 1 ? "" : "such as ", id);
+        free(text);
+        free(id);
     }
-    if (notes->count > MOST_NOTES)
-        fprintf(out, "- and %lld more, which the csv and json formats have\n", (long long)(notes->count - MOST_NOTES));
+    part->omitted = notes->count - part->items.count;
     ug_groups_free(notes);
 }
 
-static void add_warnings(ug_groups *warnings, const ug_result *result)
-{
-    char *lines = ug_copy(ug_or_empty(result->warnings)), *rest = NULL;
-    for (const char *line = strtok_r(lines, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
-        ug_groups_add(warnings, line, result);
-    free(lines);
-}
-
-static void print_skips_and_warnings(FILE *out, const ug_records *records)
+static void add_warnings_and_skips(ug_comment *comment, const ug_group *results)
 {
     ug_groups skips = {0}, warnings = {0};
-    for (int64_t i = 0; i < records->num_results; i++) {
-        const ug_result *result = &records->results[i];
+    for (int64_t i = 0; i < results->count; i++) {
+        const ug_result *result = results->results[i];
         if (result->verdict == UG_SKIPPED)
             ug_groups_add(&skips, result->reason ? result->reason : "no reason given", result);
-        add_warnings(&warnings, result);
+        char *lines = ug_copy(ug_or_empty(result->warnings)), *rest = NULL;
+        for (const char *line = strtok_r(lines, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+            ug_groups_add(&warnings, line, result);
+        free(lines);
     }
-    print_notes(out, "Skipped", &skips);
-    print_notes(out, "Warnings", &warnings);
+    add_notes(ug_comment_part(comment, UG_RANK_WARNINGS, "warnings", "\n### Warnings\n\n"), &warnings);
+    ug_part *part = ug_comment_part(comment, UG_RANK_NOTES, "reasons for skipping", "\n");
+    add_notes(part, &skips);
+    ug_part_fold(part, "Why results were skipped");
+}
+
+static void add_emulation_note(ug_comment *comment, const ug_group *results)
+{
+    ug_group emulated = ug_group_select(results, ug_result_is_emulated);
+    if (emulated.count > 0)
+        ug_part_add(ug_comment_part(comment, UG_RANK_ALWAYS, "notes", "\n"),
+                    "Emulated times are of GPU code run on the host, and say nothing of its speed on a GPU.\n");
+    ug_group_free(&emulated);
+}
+
+void ug_md_setup(ug_comment *comment, const ug_records *records, const ug_group *shown)
+{
+    ug_group *of_run = ug_alloc((size_t)records->num_runs, sizeof *of_run);
+    for (int64_t i = 0; i < shown->count; i++)
+        ug_group_add(&of_run[shown->results[i]->run], shown->results[i]);
+    ug_part *part = ug_comment_part(comment, UG_RANK_ALWAYS, "lines of set-up", "%s", "");
+    for (int64_t i = 0; i < records->num_runs; i++) {
+        if (of_run[i].count > 0 && part->items.count < MOST_SETUPS) {
+            char *line = ug_describe_run(&records->runs[i], &of_run[i]), *escaped = escape_clipped(line, LONGEST_LINE);
+            ug_part_add(part, "\nSet-up: %s\n", escaped);
+            free(escaped);
+            free(line);
+        } else {
+            part->omitted += of_run[i].count > 0;
+        }
+        ug_group_free(&of_run[i]);
+    }
+    free(of_run);
 }
 
 void ug_report_md(FILE *out, const ug_report_data *data)
 {
-    print_counts(out, data->records);
-    print_problems(out, data->records);
-    ug_md_timed(out, data);
-    ug_md_untimed(out, data->records);
-    print_skips_and_warnings(out, data->records);
-    ug_md_setup(out, data->records);
+    const ug_varying varies = ug_what_varies(&data->latest);
+    ug_comment comment = {0};
+    add_counts(&comment, data);
+    add_failures(&comment, &data->latest, varies);
+    ug_md_timed(&comment, data);
+    add_emulation_note(&comment, &data->latest);
+    add_untimed(&comment, &data->latest);
+    add_warnings_and_skips(&comment, &data->latest);
+    add_known(&comment, &data->latest, varies);
+    ug_md_setup(&comment, data->records, &data->latest);
+    ug_comment_finish(&comment, "The html, csv and json formats have every result.", out);
 }

@@ -1,0 +1,121 @@
+/* An op's time, bandwidth and memory against its size, which is the least bytes that it must move. */
+#include "analysis/charts.h"
+#include "analysis/figures.h"
+
+#include <stdlib.h>
+
+enum { LEAST_MEMORY = 1024 }; /* a logarithmic axis has no place for none */
+
+static double time_of(const ug_result *result)
+{
+    return result->time_ns;
+}
+
+static double bandwidth_of(const ug_result *result)
+{
+    return 1e9 * result->floor_bytes / result->time_ns;
+}
+
+static double memory_of(const ug_result *result)
+{
+    return (double)UG_MAX(result->peak_bytes, LEAST_MEMORY);
+}
+
+static ug_label show_memory(double bytes)
+{
+    return bytes < LEAST_MEMORY    ? (ug_label){""}
+           : bytes == LEAST_MEMORY ? (ug_label){"\u2264 1 KiB"}
+                                   : ug_show_bytes(bytes);
+}
+
+static char *series_key(const ug_result *result)
+{
+    char *key = ug_kernel_key(result);
+    ug_append(&key, "\n", "%s", ug_or_empty(result->dtype));
+    return key;
+}
+
+static void add_series(ug_charts *charts, ug_plot *plot, const ug_group *results, double (*y_of)(const ug_result *))
+{
+    const bool several_dtypes = ug_what_varies(results).dtype;
+    if (!several_dtypes)
+        ug_append(&plot->subtitle, "; ", "%s", ug_or_empty(results->results[0]->dtype));
+    ug_groups lines = ug_group_split(results, series_key);
+    for (int64_t s = 0, count = ug_chart_fit_series(plot, lines.count); s < count; s++) {
+        const ug_group *line = &lines.items[s];
+        const ug_result *first = line->results[0];
+        ug_series *series = ug_plot_series(plot, NULL, UG_DOTTED_LINE, ug_chart_colour(charts, plot, first));
+        series->name = ug_name_kernel(first, charts->varies);
+        if (several_dtypes)
+            ug_append(&series->name, ", ", "%s", ug_or_empty(first->dtype));
+        for (int64_t i = 0; i < line->count; i++)
+            ug_series_add(series, (ug_point){line->results[i]->floor_bytes, y_of(line->results[i])});
+        ug_chart_thin(series);
+        for (int64_t i = 1; i < series->num_points; i++) /* a line through shapes of one size would zigzag */
+            if (series->points[i].x < 1.02 * series->points[i - 1].x)
+                series->mark = UG_DOTS;
+    }
+    ug_groups_free(&lines);
+}
+
+/* The copy rate of each device, as a time or as a rate. */
+static void add_limits(const ug_charts *charts, ug_plot *plot, const ug_group *results,
+                       double (*y_of)(const ug_result *))
+{
+    double least = NAN, most = NAN;
+    for (int64_t i = 0; i < results->count; i++) {
+        least = fmin(least, results->results[i]->floor_bytes);
+        most = fmax(most, results->results[i]->floor_bytes);
+    }
+    const double margin = fmax(sqrt(3 * least / most), 1), ends[] = {least / margin, most * margin};
+    ug_groups devices = ug_group_split(results, ug_device_key);
+    for (int64_t d = 0; d < UG_MIN(devices.count, UG_MOST_SERIES); d++) {
+        const double rate = charts->data->records->runs[devices.items[d].results[0]->run].copy_bytes_per_s;
+        ug_series *limit = ug_plot_series(plot, d == 0 ? "copy rate" : NULL, UG_GUIDE, UG_GREY);
+        for (int i = 0; i < UG_COUNT(ends); i++)
+            ug_series_add(limit, (ug_point){ends[i], y_of(&(ug_result){.floor_bytes = ends[i],
+                                                                       .time_ns = 1e9 * ends[i] / rate})});
+    }
+    ug_groups_free(&devices);
+}
+
+static void chart(ug_charts *charts, const ug_group *results, const char *kind, ug_axis y,
+                  double (*y_of)(const ug_result *))
+{
+    char *title = ug_format("%s against size", kind);
+    ug_plot *plot = ug_chart_new(charts, results->results[0]->op, kind, title);
+    free(title);
+    plot->x = (ug_axis){"least bytes to read and write", UG_LOG2, ug_show_bytes};
+    plot->y = y;
+    if (!charts->varies.device)
+        plot->subtitle = ug_copy(results->results[0]->device);
+    add_series(charts, plot, results, y_of);
+    if (y_of != memory_of) {
+        add_limits(charts, plot, results, y_of);
+        ug_chart_note_emulation(plot, results);
+    }
+}
+
+static bool has_time(const ug_result *result)
+{
+    return ug_is_charted(result) && result->time_ns > 0 && result->floor_bytes > 0;
+}
+
+static bool has_memory(const ug_result *result)
+{
+    return ug_is_charted(result) && result->peak_bytes >= 0 && result->floor_bytes > 0;
+}
+
+void ug_chart_sizes(ug_charts *charts, const ug_group *of_op)
+{
+    ug_group timed = ug_group_select(of_op, has_time), weighed = ug_group_select(of_op, has_memory);
+    if (timed.count > 0) {
+        chart(charts, &timed, "time", (ug_axis){"forward plus backward", UG_LOG10, ug_show_time}, time_of);
+        chart(charts, &timed, "bandwidth", (ug_axis){"least bytes over time", UG_FROM_ZERO, ug_show_byte_rate},
+              bandwidth_of);
+    }
+    if (weighed.count > 0)
+        chart(charts, &weighed, "memory", (ug_axis){"peak above the inputs", UG_LOG2, show_memory}, memory_of);
+    ug_group_free(&timed);
+    ug_group_free(&weighed);
+}
