@@ -10,8 +10,10 @@ enum { MOST_BARS = 40, BAR_PIXELS = 20, FRAME_PIXELS = 120 };
 static ug_plot *new_floor_plot(ug_charts *charts, const ug_result *result)
 {
     ug_plot *plot = ug_chart_new(charts, NULL, "floor", "Speed as a share of the floor");
-    plot->subtitle = ug_format("%s; forward plus backward, at each op's largest case", ug_or_empty(result->device));
-    plot->x = (ug_axis){"the floor's time over the kernel's", UG_FROM_ZERO, .grid = true};
+    plot->subtitle = ug_format("%s; each op's largest case", ug_or_empty(result->device));
+    if (charts->data->baseline)
+        ug_append(&plot->subtitle, "; ", "speed-ups are over %s", charts->data->baseline);
+    plot->x = (ug_axis){"the floor's time over the kernel's, forward plus backward", UG_FROM_ZERO, .grid = true};
     for (int quarter = 0; quarter <= 4; quarter++)
         ug_axis_tick(&plot->x, quarter / 4.0, ug_show_floor_share(quarter / 4.0).text);
     return plot;

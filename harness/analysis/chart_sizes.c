@@ -35,6 +35,34 @@ static char *series_key(const ug_result *result)
     return key;
 }
 
+static int count_params(const ug_result *result)
+{
+    int count = 0;
+    for (const char *c = ug_or_empty(result->params); *c; c++)
+        count += *c == '=';
+    return count;
+}
+
+/* A line joins the cases with the fewest params. One with a softcap, say, is another curve, and gets a dot. */
+static void add_kernel(ug_plot *plot, const ug_group *results, const char *name, int colour,
+                       double (*y_of)(const ug_result *))
+{
+    int fewest = count_params(results->results[0]);
+    for (int64_t i = 1; i < results->count; i++)
+        fewest = UG_MIN(fewest, count_params(results->results[i]));
+    ug_plot_series(plot, name, UG_DOTTED_LINE, colour);
+    ug_series *others = ug_plot_series(plot, NULL, UG_DOTS, colour), *line = others - 1;
+    for (int64_t i = 0; i < results->count; i++) {
+        const ug_result *result = results->results[i];
+        ug_series_add(count_params(result) == fewest ? line : others, (ug_point){result->floor_bytes, y_of(result)});
+    }
+    ug_chart_thin(line);
+    ug_chart_thin(others);
+    for (int64_t i = 1; i < line->num_points; i++) /* a line through shapes of one size would zigzag */
+        if (line->points[i].x < 1.02 * line->points[i - 1].x)
+            line->mark = UG_DOTS;
+}
+
 static void add_series(ug_charts *charts, ug_plot *plot, const ug_group *results, double (*y_of)(const ug_result *))
 {
     const bool several_dtypes = ug_what_varies(results).dtype;
@@ -42,18 +70,12 @@ static void add_series(ug_charts *charts, ug_plot *plot, const ug_group *results
         ug_append(&plot->subtitle, "; ", "%s", ug_or_empty(results->results[0]->dtype));
     ug_groups lines = ug_group_split(results, series_key);
     for (int64_t s = 0, count = ug_chart_fit_series(plot, lines.count); s < count; s++) {
-        const ug_group *line = &lines.items[s];
-        const ug_result *first = line->results[0];
-        ug_series *series = ug_plot_series(plot, NULL, UG_DOTTED_LINE, ug_chart_colour(charts, plot, first));
-        series->name = ug_name_kernel(first, charts->varies);
+        const ug_result *first = lines.items[s].results[0];
+        char *name = ug_name_kernel(first, charts->varies);
         if (several_dtypes)
-            ug_append(&series->name, ", ", "%s", ug_or_empty(first->dtype));
-        for (int64_t i = 0; i < line->count; i++)
-            ug_series_add(series, (ug_point){line->results[i]->floor_bytes, y_of(line->results[i])});
-        ug_chart_thin(series);
-        for (int64_t i = 1; i < series->num_points; i++) /* a line through shapes of one size would zigzag */
-            if (series->points[i].x < 1.02 * series->points[i - 1].x)
-                series->mark = UG_DOTS;
+            ug_append(&name, ", ", "%s", ug_or_empty(first->dtype));
+        add_kernel(plot, &lines.items[s], name, ug_chart_colour(charts, plot, first), y_of);
+        free(name);
     }
     ug_groups_free(&lines);
 }

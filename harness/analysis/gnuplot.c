@@ -110,8 +110,10 @@ static char *with_texts(const char *svg, const char *end, const ug_names *texts)
     FILE *out = ug_open_text(&whole, &size);
     const char *name = strstr(svg, "<title>"), *after_name = name ? strstr(name, "</title>") : NULL;
     while (svg < end) {
-        if (svg == name && after_name) /* a browser would show "plot0" as a tip */
+        if (svg == name && after_name) { /* a browser would show "plot0" as a tip, and gnuplot names only one font */
+            fputs("<style>text { font-family: Helvetica, Arial, sans-serif; }</style>", out);
             svg = after_name + strlen("</title>");
+        }
         char *after = NULL;
         const long long number = *svg == '~' ? strtoll(svg + 1, &after, 10) : -1;
         if (number >= 0 && number < texts->count && *after == '~') {

@@ -126,14 +126,15 @@ static void print_axis(ug_script *script, char name, const ug_axis *axis, range 
     if (axis->num_ticks == 0)
         (is_log(axis) ? choose_log_ticks : choose_linear_ticks)(&chosen.x, r);
     const ug_axis *ticked = axis->num_ticks > 0 ? axis : &chosen.x;
+    const double lift = name == 'x' ? 0.25 : 0; /* in lines; it parts the title from the legend */
     if (is_log(axis))
         fprintf(script->out, "set logscale %c\n", name);
     if (axis->num_ticks == 0 || axis->grid)
         fprintf(script->out, "set grid %ctics back lt 1 lc rgb " FAINT_INK "\n", name);
     fprintf(script->out, "set %crange [%.17e:%.17e]\n", name, r.low, r.high);
-    fprintf(script->out, "set %clabel %s tc rgb " INK "\n", name,
-            ug_script_text(script, axis->title, LONGEST_TITLE).text);
-    fprintf(script->out, "set %ctics nomirror scale 0 tc rgb " INK " (", name);
+    fprintf(script->out, "set %clabel %s offset 0, %g tc rgb " INK "\n", name,
+            ug_script_text(script, axis->title, LONGEST_TITLE).text, 3 * lift);
+    fprintf(script->out, "set %ctics nomirror scale 0 offset 0, %g tc rgb " INK " (", name, lift);
     for (int64_t i = 0; i < ticked->num_ticks; i++)
         fprintf(script->out, "%s%s %.17e", i ? ", " : "",
                 ug_script_text(script, ticked->ticks[i].text, LONGEST_NAME).text, ticked->ticks[i].at);
@@ -163,13 +164,13 @@ static double room_for_notes(const ug_plot *plot)
 static void print_style(ug_script *script, const ug_series *series)
 {
     static const char *const styles[] = {[UG_LINE] = "lines lw 1.8",
-                                         [UG_DOTTED_LINE] = "linespoints lw 1.8 ps 0.7",
-                                         [UG_DOTS] = "points ps 0.8",
+                                         [UG_DOTTED_LINE] = "linespoints lw 1.6 ps 0.9",
+                                         [UG_DOTS] = "points lw 1.6 ps 0.9",
                                          [UG_GUIDE] = "lines lw 1.2 dt (6, 5)",
                                          [UG_BAND] = "filledcurves fs transparent solid 0.2 noborder",
                                          [UG_COLUMNS] = "boxxyerror fs solid noborder",
                                          [UG_BARS] = "boxxyerror fs solid noborder"};
-    static const int dots[] = {7, 5, 9, 13, 11}; /* shapes tell series apart where colours do not */
+    static const int dots[] = {7, 4, 8, 12, 10, 6}; /* hollow, but for the first, so that equal points show */
     fprintf(script->out, "'-' %s with %s lc rgb '%s'", series->mark == UG_BAND ? "using 1:2:3" : "",
             styles[series->mark], colour_of(series));
     if (series->mark == UG_DOTTED_LINE || series->mark == UG_DOTS)
@@ -237,7 +238,7 @@ void ug_script_plot(ug_script *script, const ug_plot *plot, int64_t number)
     fputs("set encoding utf8\nset border 3 lc rgb " INK "\nset tmargin 3.2\nset rmargin 3\n"
           "set key below Left reverse samplen 1.5 width 1 tc rgb " INK "\n",
           out);
-    fprintf(out, "set label %s at screen 0, 1 offset 1.5, -1 font 'Helvetica:Bold,15' tc rgb " INK "\n",
+    fprintf(out, "set label %s at screen 0, 1 offset 1.5, -1 font 'Helvetica Bold,15' tc rgb " INK "\n",
             ug_script_text(script, plot->title, LONGEST_TITLE).text);
     fprintf(out, "set label %s at screen 0, 1 offset 1.5, -2.05 tc rgb " INK "\n",
             ug_script_text(script, plot->subtitle, LONGEST_SUBTITLE).text);

@@ -128,8 +128,10 @@ static void add_tables(const op_tables *t, const char *heading, int first, int e
         cell_width += t->widths[f] ? t->widths[f] + 3 : 0;
         free(name);
     }
-    const int64_t count = caption ? t->kernels.count : 0;
-    const int64_t most = UG_MAX((TABLE_CHARACTERS - t->shape_width) / cell_width, 2);
+    if (!caption)
+        return;
+    const int64_t count = t->kernels.count;
+    const int64_t most = UG_MAX((TABLE_CHARACTERS - t->shape_width) / UG_MAX(cell_width, 1), 2);
     char *escaped = ug_markdown_escape(caption);
     for (int64_t k = 0, tables = (count + most - 1) / most; tables > 0; tables--) {
         const int64_t across = (count - k + tables - 1) / tables;

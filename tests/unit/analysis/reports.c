@@ -8,6 +8,7 @@ ug_result *add_result(ug_records *records, const char *op, int rows, const char 
     *result = ug_result_blank();
     result->id = ug_format("%s/bf16/rows=%d/normal/%s", op, rows, kernel);
     result->op = ug_copy(op);
+    result->params = ug_format("rows=%d", rows);
     result->kernel = ug_copy(kernel);
     result->verdict = verdict;
     return result;

@@ -27,7 +27,7 @@ TEST(csv_quotes_text_and_leaves_blanks_empty)
 {
     ug_records records = {0};
     ug_result *result = add_timed(&records, 1, "=cmd()", "events", 1234.5);
-    result->params = ug_copy("rows=1,hidden=3");
+    ug_append(&result->params, ",", "hidden=3");
     result->reason = ug_copy("said \"no\"\nand \xff");
     result->budget_used = INFINITY;
     result->spread_used = 0.1 + 0.2;
