@@ -14,13 +14,19 @@ SIMT_DEVICE uint32_t shared_address(const void *pointer)
     return uint32_t(__cvta_generic_to_shared(pointer));
 }
 
-/* Starts to copy a pack into shared memory. The same thread may read it, with no barrier, after commit() and wait(). */
+/* Starts to copy 16 bytes into shared memory. The same thread may read them, with no barrier, after commit() and
+ * wait(). */
+SIMT_DEVICE void copy(void *to, const void *from)
+{
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from) : "memory");
+}
+
+/* The same for any pack of a span. */
 template <class T>
 SIMT_DEVICE void stage(Pack<T> *slot, const Span<T> &span, int col, T fill = {})
 {
     if (span.whole(col))
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(slot)), "l"(span.data + col)
-                     : "memory");
+        copy(slot, span.data + col);
     else
         store_words(slot, gather(span.data, span.size, col, fill).words);
 }
@@ -38,6 +44,24 @@ SIMT_DEVICE void wait()
     asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory");
 }
 
+/* A barrier for `count` threads, which are whole warps. A block has barriers 1 to 15 to spare. */
+SIMT_DEVICE void meet(int barrier_idx, int count)
+{
+    asm volatile("bar.sync %0, %1;" ::"r"(barrier_idx), "r"(count) : "memory");
+}
+
+/* Once every block has called this or ended, a next grid that is launched early() may start. */
+SIMT_DEVICE void let_next_grid_start()
+{
+    asm volatile("griddepcontrol.launch_dependents;");
+}
+
+/* Until this returns, a grid launched early() must touch nothing that the one before it does. */
+SIMT_DEVICE void wait_for_last_grid()
+{
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+}
+
 /* A kernel with its block's shape. Construction lifts CUDA's default limits on shared memory and cluster size. */
 template <class... Params>
 class Launcher
@@ -46,19 +70,28 @@ class Launcher
     Launcher(Call &call, void (*kernel)(Params...), int num_threads, size_t shared_bytes, int cluster_size = 1)
         : call_(call), kernel_(kernel), cluster_size_(cluster_size)
     {
-        cluster_.id = cudaLaunchAttributeClusterDimension;
-        cluster_.val.clusterDim = {unsigned(cluster_size), 1, 1};
+        attributes_[0].id = cudaLaunchAttributeClusterDimension;
+        attributes_[0].val.clusterDim = {unsigned(cluster_size), 1, 1};
         config_.gridDim = cluster_size;
         config_.blockDim = num_threads;
         config_.dynamicSmemBytes = shared_bytes;
         config_.stream = static_cast<cudaStream_t>(call.raw->stream);
-        config_.attrs = &cluster_;
+        config_.attrs = attributes_;
         config_.numAttrs = cluster_size > 1;
         check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, int(shared_bytes)));
         check(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
     }
 
     Launcher(const Launcher &) = delete;
+
+    /* Hides the launch's latency behind the grid before it. The kernel must call wait_for_last_grid(). */
+    Launcher &early()
+    {
+        cudaLaunchAttribute &attribute = attributes_[config_.numAttrs++];
+        attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+        attribute.val.programmaticStreamSerializationAllowed = 1;
+        return *this;
+    }
 
     /* How many clusters the GPU holds at once. */
     int capacity()
@@ -91,7 +124,7 @@ class Launcher
     Call &call_;
     void (*kernel_)(Params...);
     int cluster_size_;
-    cudaLaunchAttribute cluster_ = {};
+    cudaLaunchAttribute attributes_[2] = {};
     cudaLaunchConfig_t config_ = {};
 };
 

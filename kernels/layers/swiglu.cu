@@ -1,4 +1,0 @@
-/* The portable swiglu. Two packs a thread keep memory busy on GPUs that hold fewer threads. */
-#include "layers/swiglu.h"
-
-static const simt::Registration portable{layers::swiglu_kernel<2>("portable", nullptr)};
