@@ -24,28 +24,27 @@ void normalise(NormOp<T, kind> op, int team_size)
     const Span<T> weight(op.weight, op.hidden), bias(op.bias, op.hidden);
     if constexpr (op.adds) {
         const Span<T> x = op.x.row(team.idx), residual = op.residual.row(team.idx);
-        EACH_COL(col, x)
-        input.store(col, x.load(col) + residual.load(col));
+        EACH_COL (col, x)
+            input.store(col, x.load(col) + residual.load(col));
     }
     float mean = 0;
     if constexpr (op.centres) {
         Sum sum;
-        EACH_COL(col, input)
-        sum.at[0] += fold(widen(input.load(col)), Add{});
+        EACH_COL (col, input)
+            sum.at[0] += fold(widen(input.load(col)), Add{});
         mean = op.mean(team.reduce(sum));
         if (team.rank == 0 && team.idx < op.rows)
             op.means[team.idx] = mean;
     }
     Sum squares;
-    EACH_COL(col, input)
-    {
+    EACH_COL (col, input) {
         const Floats<T> c = op.centred(input.load(col), mean, input.size - col);
         squares.at[0] += dot(c, c);
     }
     const float rstd = op.rstd(team.reduce(squares).at[0]);
-    EACH_COL(col, input)
-    y.store(col, op.output(op.centred(input.load(col), mean), rstd, op.gain(weight.load(col)),
-                           op.centres ? bias.load(col) : Pack<T>{}));
+    EACH_COL (col, input)
+        y.store(col, op.output(op.centred(input.load(col), mean), rstd, op.gain(weight.load(col)),
+                               op.centres ? bias.load(col) : Pack<T>{}));
 }
 
 template <class T, Norm kind>
@@ -59,12 +58,12 @@ void differentiate_rows(NormOp<T, kind> op, int team_size, float *rstd)
     const auto m = [&](int col) { return widen(d_y.load(col)) * op.gain(weight.load(col)); };
 
     typename NormOp<T, kind>::RowSums sums;
-    EACH_COL(col, input)
-    op.add_to_row(sums, op.centred(input.load(col), mean, input.size - col), m(col));
+    EACH_COL (col, input)
+        op.add_to_row(sums, op.centred(input.load(col), mean, input.size - col), m(col));
     const RowScale scale = op.scale(team.reduce(sums));
-    EACH_COL(col, input)
-    d_x.store(col, op.input_gradient(op.centred(input.load(col), mean), m(col), scale,
-                                     op.adds ? d_sum.load(col) : Pack<T>{}));
+    EACH_COL (col, input)
+        d_x.store(col, op.input_gradient(op.centred(input.load(col), mean), m(col), scale,
+                                         op.adds ? d_sum.load(col) : Pack<T>{}));
     if (team.rank == 0 && team.idx < op.rows)
         rstd[team.idx] = scale.rstd;
 }

@@ -218,7 +218,8 @@ struct Hopper {
 
     static bool is_aligned(const Op &op)
     {
-        const int64_t pitches = op.x.pitch | op.y.pitch | op.d_y.pitch | op.d_x.pitch | op.residual.pitch | op.d_sum.pitch | op.input.pitch;
+        const int64_t pitches =
+            op.x.pitch | op.y.pitch | op.d_y.pitch | op.d_x.pitch | op.residual.pitch | op.d_sum.pitch | op.input.pitch;
         return (op.hidden | pitches) % pack_size<T> == 0;
     }
 
