@@ -59,6 +59,27 @@ rms_norm { rows = 7, hidden = { 3, 1024 }, offset = 1, eps = 1e-5 }
 rms_norm { rows = 7, hidden = 1024, eps = { 0, 0.25 }, inputs = { "normal", "integers" } }
 rms_norm { rows = 7, hidden = { 3, 1024, 4097 }, strides = pitched, inputs = "normal" }
 
+local add_rms_norm, layer_norm = sweeper("add_rms_norm"), sweeper("layer_norm")
+local long_sums = { "integers", "cancelling", "sparse_rows" }
+for _, norm in ipairs { add_rms_norm, layer_norm } do
+  norm { rows = 3, hidden = { 1, 3, 128 } }
+  norm { rows = 3, hidden = 4097, dtype = { "bf16", "f32" } }
+  norm { rows = 1, hidden = { 2, 8 }, inputs = "normal" }
+  norm { rows = 7, hidden = { 768, 1600 }, dtype = "bf16" }
+  norm { rows = 2, hidden = 65537, dtype = "bf16", inputs = { "normal", "sparse" } }
+  norm { rows = { 129, 1031 }, hidden = { 3, 64 }, dtype = "bf16", inputs = long_sums }
+  norm { rows = 65537, hidden = 8, dtype = "bf16", inputs = "integers" }
+  norm { rows = 7, hidden = 1024, eps = { 0, 0.25 }, inputs = "normal" }
+  norm { rows = 7, hidden = { 3, 1024 }, strides = pitched, inputs = "normal" }
+end
+add_rms_norm { rows = 7, hidden = { 3, 1024 }, offset = 1, eps = 1e-5, inputs = { "normal", "exact_sums" } }
+
+-- The widths at which a tuned kernel changes its plan, and enough rows for each of its teams to take several.
+for _, norm in ipairs { rms_norm, add_rms_norm, layer_norm } do
+  norm { rows = 6, hidden = { 1000, 2560, 7168, 16384 }, inputs = { "normal", "sparse" }, arch = "sm_90" }
+  norm { rows = 4099, hidden = { 768, 2560 }, dtype = { "bf16", "f32" }, inputs = long_sums, arch = "sm_90" }
+end
+
 local swiglu = sweeper("swiglu")
 swiglu { rows = { 1, 29 }, width = { 1, 3, 1024, 4097 } }
 swiglu { rows = 16, width = 4096 }
@@ -67,6 +88,32 @@ swiglu { rows = 16, width = { 5, 4096 }, limit = 10 }
 swiglu { rows = 16, width = { 5, 1024 }, limit = 7, alpha = 1.702, up_offset = 1 }
 swiglu { rows = 7, width = 1024, alpha = 1.702, up_offset = { 0, 1 } }
 swiglu { rows = 7, width = { 3, 1024, 4097 }, strides = pitched, inputs = "normal" }
+
+local geglu = sweeper("geglu")
+local approximations = { "tanh", "none" }
+geglu { rows = { 1, 13 }, width = { 1, 3 }, approximate = approximations }
+geglu { rows = 3, width = 4097, approximate = approximations, inputs = { "normal", "extremes" } }
+geglu { rows = 128, width = 512, approximate = approximations, inputs = "all_gates" }
+geglu { rows = 65537, width = 1, dtype = "bf16", inputs = "normal" }
+geglu { rows = 7, width = { 3, 1024, 4097 }, strides = pitched, inputs = "normal" }
+
+local rope = sweeper("rope")
+local layouts = { "half", "interleaved" }
+rope { tokens = 9, heads = 3, head_dim = { 2, 80, 128 }, layout = layouts }
+rope { tokens = 1, heads = 1, head_dim = { 2, 6, 1024 }, layout = layouts, inputs = "normal" }
+rope { tokens = 3, heads = 2, head_dim = { 37, 128 }, rotary_dim = { 2, 32 }, layout = layouts, inputs = "nan" }
+rope { tokens = 33, heads = 33, head_dim = 128, theta = 1e6, layout = layouts, dtype = "bf16", inputs = "packed" }
+rope { tokens = 65537, heads = 1, head_dim = 2, dtype = "bf16", inputs = "normal", arch = "sm_90" }
+rope { tokens = 8, heads = 2, head_dim = 64, factor = 16 }
+local angles = { "far", "unit" }
+rope { tokens = 8, heads = 1, head_dim = 64, factor = 40, attention_factor = 1, layout = layouts, inputs = angles }
+rope { tokens = 8, heads = 1, head_dim = 64, theta = 150000, factor = 32, truncate = false, inputs = angles }
+-- YaRN's ramp with no length, and with both of its ends cut off.
+rope { tokens = 8, heads = 1, head_dim = 16, factor = 4, original_length = 5, inputs = angles }
+rope { tokens = 8, heads = 1, head_dim = 16, theta = 2, factor = 4, beta_fast = 1000, beta_slow = 2, inputs = angles }
+rope { tokens = 5, heads = 3, head_dim = { 6, 128 }, layout = layouts, strides = pitched, inputs = "normal" }
+-- Enough heads for a race between warps to show.
+rope { tokens = 1031, heads = 64, head_dim = 128, layout = "interleaved", inputs = "normal", arch = "sm_90" }
 
 local adamw = sweeper("adamw")
 local both = { false, true }

@@ -1,7 +1,11 @@
--- Tensors of more than 2^31 elements, where a 32-bit offset wraps. Every element is judged. A case needs up to 26 GiB
--- on the device and 40 GiB on the host, and is skipped where that is lacking.
+-- Tensors of more than 2^31 elements, where a 32-bit offset wraps. Every element is judged. A case needs up to 32 GiB
+-- on the device and 48 GiB on the host, and is skipped where that is lacking.
 sweep { op = "domino_ce", rows = 9232, vocab = 248320, timed = false }
 sweep { op = "cross_entropy", rows = 16745, vocab = 128256, timed = false }
 sweep { op = "rms_norm", rows = 524289, hidden = 4096, timed = false }
+sweep { op = "add_rms_norm", rows = 524289, hidden = 4096, timed = false }
+sweep { op = "layer_norm", rows = 524289, hidden = 4096, timed = false }
 sweep { op = "swiglu", rows = 149798, width = 14336, timed = false }
+sweep { op = "geglu", rows = 87383, width = 24576, timed = false }
+sweep { op = "rope", tokens = 524289, heads = 32, head_dim = 128, timed = false }
 sweep { op = "adamw", n = 2 ^ 31 + 1, moment_dtype = "bf16", timed = false }

@@ -17,12 +17,32 @@ sweep {
 }
 -- Qwen3 normalises each head of q.
 sweep { op = "rms_norm", rows = tokens * models.qwen3_8b.heads, hidden = models.qwen3_8b.head_dim }
+sweep {
+  op = "add_rms_norm",
+  rows = tokens,
+  hidden = { models.qwen3_4b.hidden, models.llama3_8b.hidden, models.deepseek_v3.hidden },
+}
+-- GPT-2 small and XL; then the small one on a batch of 64 sequences of 1024.
+sweep { op = "layer_norm", rows = tokens, hidden = { 768, 1600 } }
+sweep { op = "layer_norm", rows = 8 * tokens, hidden = 768 }
 
 sweep {
   op = "swiglu",
   rows = tokens,
   width = { models.qwen3_4b.width, models.llama3_8b.width, models.llama3_70b.width },
 }
+sweep { op = "geglu", rows = tokens, width = { models.gemma3_1b.width, models.gemma_7b.width } }
+
+-- Qwen3-8B's q and k; then the q of Kimi-K3's draft model, with YaRN.
+local qwen = models.qwen3_8b
+sweep {
+  op = "rope",
+  tokens = tokens,
+  heads = { qwen.heads, qwen.kv_heads },
+  head_dim = qwen.head_dim,
+  theta = qwen.theta,
+}
+sweep { op = "rope", tokens = tokens, heads = 64, head_dim = 64, factor = 16 }
 
 -- A norm's weight, a matrix of the MLP and the embedding; then that matrix's elements as a list.
 local llama = models.llama3_8b

@@ -5,8 +5,13 @@ import shlex
 from collections import defaultdict
 
 HOST = ["--backend", "host"]
-HONEST = {"portable", "portable_two_pass", "twin"}
+HONEST = {"portable", "portable_in_place", "portable_two_pass", "twin"}
 ONLY_IN_HUGE = {"rms_offset_i32"}
+
+
+def on_host(results):
+    """Without the cases that are meant for a GPU."""
+    return [r for r in results if "does not ask for it on host" not in r["reason"]]
 
 
 def verdicts_by_kernel(results):
@@ -26,7 +31,7 @@ def test_smoke_passes_and_is_timed(ulpgate):
 
 
 def test_edges_passes_honest_kernels_and_rejects_each_fault(ulpgate):
-    results = ulpgate.results("run", "edges", *HOST, "--plugin", "faulty", status=1)
+    results = on_host(ulpgate.results("run", "edges", *HOST, "--plugin", "faulty", status=1))
     verdicts = verdicts_by_kernel(results)
     assert len(verdicts) >= 25
     for (op, kernel), seen in verdicts.items():
@@ -38,7 +43,7 @@ def test_edges_passes_honest_kernels_and_rejects_each_fault(ulpgate):
 
 
 def test_edges_passes_with_warps_of_64(ulpgate):
-    results = ulpgate.results("run", "edges", "--warp", 64, "--oracle", "fast", "--seed", 1)
+    results = on_host(ulpgate.results("run", "edges", "--warp", 64, "--oracle", "fast", "--seed", 1))
     assert {(r["verdict"], r["device"]) for r in results} == {("pass", "host-warp64")}
 
 
@@ -47,8 +52,8 @@ def test_kernels_and_harness_are_clean_under_sanitizers(sanitized):
     sanitized("report", "smoke.h5")
     for warp, shard in (32, "0/23"), (64, "1/23"):
         results = sanitized.results("run", "edges", "--warp", warp, "--shard", shard, "--plugin", "faulty", status=1)
-        assert {r["verdict"] for r in results if r["kernel"] in HONEST} == {"pass"}
-        assert {r["verdict"] for r in results} == {"pass", "fail"}
+        assert {r["verdict"] for r in on_host(results) if r["kernel"] in HONEST} == {"pass"}
+        assert {r["verdict"] for r in on_host(results)} == {"pass", "fail"}
 
 
 def test_huge_cases_pass_the_32_bit_limit(ulpgate):
