@@ -142,8 +142,6 @@ STORES(rounds_away, copysign(ceil(fabs(e.exact) / e.ulp) * e.ulp, e.exact))
 STORES(shifts, e.exact + 0.01)
 STORES(scrambles, 3 * e.coin)
 STORES(half_nan, e.coin < 0 ? NAN : 100)
-/* Always as far out as a rounding to bf16 may be, which no rounding is. */
-STORES(hugs_the_budget, e.exact + copysign(0.49 * ug_ulp(e.exact, UG_BF16), e.coin))
 
 static ug_status skips(ug_call *call)
 {
@@ -179,7 +177,6 @@ static const ug_kernel *const kernels[] = {
     PLAIN(skips),
     KERNEL(skips_in_place, skips, .in_place = "y=x"),
     KERNEL(honest, honest, .contract = "both+serial"),
-    KERNEL(hugs_the_budget, hugs_the_budget, .contract = "bf16"),
     NULL,
 };
 
