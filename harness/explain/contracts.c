@@ -27,17 +27,18 @@ static bool is_strictest(ug_terms terms, const ug_terms *met, int64_t count, con
 
 static char *say_met(const ug_trial *trial, const ug_terms *met, int64_t count)
 {
-    char *text = ug_format("it declares %s, and on this case ", ug_show_terms(trial->terms).text), *strictest = NULL;
+    char *strictest = NULL;
     for (int64_t i = 0; i < count; i++) {
-        const char *doc = met[i].contract->doc;
-        if (is_strictest(met[i], met, count, trial->c))
-            ug_append(&strictest, " or ", doc && *doc ? "%s (%s)" : "%s%.0s", ug_show_terms(met[i]).text,
-                      doc ? doc : "");
+        const ug_contract *contract = met[i].contract;
+        if (!is_strictest(met[i], met, count, trial->c))
+            continue;
+        ug_append(&strictest, " or ", "%s", ug_show_terms(met[i]).text);
+        if (contract != trial->terms.contract && contract->doc && *contract->doc)
+            ug_append(&strictest, " ", "(%s)", contract->doc);
     }
-    if (strictest)
-        ug_append(&text, "", "the strictest that it meets is %s", strictest);
-    else
-        ug_append(&text, "", "it meets none of %s's", trial->c->op->name);
+    char *text = ug_format("it declares %s; on this case %s %s", ug_show_terms(trial->terms).text,
+                           strictest ? "the strictest that it meets is" : "it meets no contract of",
+                           strictest ? strictest : trial->c->op->name);
     free(strictest);
     return text;
 }

@@ -27,7 +27,7 @@ static void compare_outputs(char **text, const ug_result *stored, const ug_resul
     for (const ug_output *now = fresh->outputs; now < fresh->outputs + fresh->num_outputs; now++) {
         const ug_output *then = output_named(stored, now->tensor);
         if (!then || differ(then->digest, now->digest))
-            ug_append(&changed, ", ", "%s", now->tensor);
+            ug_append(&changed, ", ", "%s%s", now->tensor, now->unrepeatable > 0 ? " (declared unrepeatable)" : "");
         else
             rejudged |= then->failed != now->failed || then->judged != now->judged;
     }
@@ -35,8 +35,10 @@ static void compare_outputs(char **text, const ug_result *stored, const ug_resul
         ug_append(text, ": ", "NOT the stored bits, in %s", changed);
     else if (stored->num_outputs > 0 && fresh->num_outputs > 0)
         ug_append(text, ": ", "the same bits as were stored");
-    if (rejudged)
-        ug_append(text, "\n", "The same bits are judged otherwise now, so the inputs or the reference have changed.");
+    if (stored->inputs_digest && fresh->inputs_digest && differ(stored->inputs_digest, fresh->inputs_digest))
+        ug_append(text, "\n", "The inputs are not those of the run.");
+    else if (rejudged)
+        ug_append(text, "\n", "The same bits are judged otherwise now, so the reference has changed.");
     free(changed);
 }
 

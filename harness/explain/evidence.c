@@ -7,6 +7,8 @@
 /* A value that the budget cannot tell from 0 fits any factor up to this. */
 #define LARGEST_FACTOR 1024.0
 
+#define NO_BUDGET 0x1p-100 /* all that a product with 0 has is what may be flushed */
+
 const ug_dtype ug_narrow_dtypes[UG_NUM_NARROW] = {UG_BF16, UG_F16};
 
 static const ug_range everything = {-INFINITY, INFINITY}, nothing = {INFINITY, -INFINITY};
@@ -24,14 +26,9 @@ static ug_scaling scaling_of(int64_t line)
 
 void ug_evidence_begin(ug_evidence *e)
 {
-    *e = (ug_evidence){e->stored,
-                       e->dtype,
-                       e->poisoned,
-                       e->before,
-                       e->noise_limit,
-                       .ratios = nothing,
-                       .whole = scaling_of(0),
-                       .least_stored = INFINITY};
+    e->ratios = nothing;
+    e->least_stored = INFINITY;
+    e->whole = scaling_of(0);
     for (int i = 0; i < UG_LINES; i++)
         e->rows[i] = e->cols[i] = scaling_of(-1);
 }
@@ -93,7 +90,9 @@ static int oddity_of(const ug_evidence *e, element x)
         return UG_POISONED;
     if (!isfinite(x.stored))
         return isnan(x.stored) ? UG_IS_NAN : UG_IS_INFINITE;
-    return isfinite(x.exact) ? -1 : UG_IS_FINITE;
+    if (!isfinite(x.exact))
+        return UG_IS_FINITE;
+    return x.stored == 0 && x.exact == 0 ? UG_IS_OTHER_ZERO : -1;
 }
 
 static bool is_rounded_up(element x)
@@ -122,6 +121,7 @@ static void weigh_wrong(ug_evidence *e, element x)
     }
     const double error = fabs(x.stored - x.exact), ratio = x.stored / x.exact + 0.0;
     e->variety |= variety_of(x.stored);
+    e->nonzeros += x.exact == 0 && x.budget < NO_BUDGET;
     e->above += x.stored > x.exact;
     e->outward += fabs(x.stored) > fabs(x.exact);
     e->ratios = (ug_range){fmin(e->ratios.low, ratio), fmax(e->ratios.high, ratio)};

@@ -21,7 +21,7 @@ typedef struct ug_scaling {
 } ug_scaling;
 
 /* A wrong element that is no ordinary number, or should be none. */
-enum { UG_POISONED, UG_IS_NAN, UG_IS_INFINITE, UG_IS_FINITE, UG_NUM_ODDITIES };
+enum { UG_POISONED, UG_IS_NAN, UG_IS_INFINITE, UG_IS_FINITE, UG_IS_OTHER_ZERO, UG_NUM_ODDITIES };
 enum { UG_LINES = 64, UG_NUM_NARROW = 2 };
 
 extern const ug_dtype ug_narrow_dtypes[UG_NUM_NARROW];
@@ -34,7 +34,7 @@ typedef struct ug_evidence {
     double noise_limit; /* the largest relative error that roundings could explain */
 
     /* Of the wrong elements. */
-    int64_t wrong, odd[UG_NUM_ODDITIES], unchanged, zeros, truncated, narrowed[UG_NUM_NARROW], above, outward;
+    int64_t wrong, odd[UG_NUM_ODDITIES], unchanged, zeros, nonzeros, truncated, narrowed[UG_NUM_NARROW], above, outward;
     ug_variety variety;
     bool fills_narrow; /* some value needs most of a narrow format's bits, so it is no round number */
     double largest_zeroed, largest_error;
@@ -50,7 +50,7 @@ typedef struct ug_evidence {
     int64_t exponents, num_exponents;
 } ug_evidence;
 
-/* Clears the fields after `noise_limit`. */
+/* The caller sets the fields up to `noise_limit`, and the rest to zero. */
 void ug_evidence_begin(ug_evidence *evidence);
 void ug_evidence_add(ug_evidence *evidence, const ug_sighting *sighting, const bool *wrong);
 

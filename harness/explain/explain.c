@@ -36,6 +36,8 @@ static void print_attempt(FILE *out, const ug_replay *r, const ug_attempt *a)
     ug_print_prose(out, "reason", "%s", ug_or_empty(a->result.reason));
     ug_print_prose(out, "warning", "%s", ug_or_empty(a->result.warnings));
     ug_print_prose(out, "replay", "%s", differences);
+    if (a->c.pattern && !a->c.pattern->random && a->c.pattern->doc && *a->c.pattern->doc)
+        ug_print_prose(out, "inputs", "constructed, so errors may follow their pattern: %s", a->c.pattern->doc);
     ug_print_prose(out, "contract", "%s", ug_or_empty(a->contracts));
     ug_print_prose(out, "note", "%s", advice_for(r, a));
     for (int t = 0; t < UG_MAX_TENSORS; t++)

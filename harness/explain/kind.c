@@ -35,6 +35,7 @@ static ug_kind guess_odd(const ug_evidence *e)
         [UG_IS_INFINITE] = {"overflowed", "an infinity", "look for a narrow intermediate or a division by 0"},
         [UG_IS_FINITE] = {"NaN or infinity lost", "a number in place of a NaN or an infinity",
                           "a max, a clamp, a mask or a saturating cast can drop one"},
+        [UG_IS_OTHER_ZERO] = {"sign of zero", "a zero of the wrong sign", "adding 0 or taking a maximum can change it"},
     };
     if (e->unchanged == e->wrong)
         return (ug_kind){"unwritten", ug_copy("each still holds the input whose buffer it shares: it was never stored, "
@@ -73,14 +74,27 @@ static ug_kind guess_zeros(const ug_evidence *e)
                                          e->poisoned ? "" : "a store that never happens, for ")};
 }
 
+static ug_kind guess_nonzeros(const ug_evidence *e)
+{
+    if (e->nonzeros < e->wrong || !ug_dtype_is_float(e->dtype))
+        return no_guess;
+    return (ug_kind){"not zero",
+                     ug_copy("each should be exactly 0: look for a mask, a clamp or a weight that is not applied")};
+}
+
+static bool may_be_truncated(const ug_evidence *e)
+{
+    return e->truncated == e->wrong && e->neighbours_rounded_up == 0;
+}
+
 static ug_kind guess_format(const ug_evidence *e)
 {
     for (int i = 0; i < UG_NUM_NARROW; i++)
         if (e->narrowed[i] == e->wrong && e->fills_narrow)
             return (ug_kind){"narrowed", ug_format("each has only the bits of %s: it passes through that format",
                                                    ug_dtype_name(ug_narrow_dtypes[i]))};
-    const bool unrefuted = e->rounded_up == 0 || (e->neighbours_rounded_up == 0 && e->neighbours >= ENOUGH_SLIGHT);
-    if (e->truncated < e->wrong || !unrefuted || count_of(e->variety) < ENOUGH_SLIGHT)
+    const bool was_tested = e->rounded_up == 0 || e->neighbours >= ENOUGH_SLIGHT;
+    if (!may_be_truncated(e) || !was_tested || count_of(e->variety) < ENOUGH_SLIGHT)
         return no_guess;
     return (ug_kind){"truncated", ug_format("each is rounded toward zero: the conversion to %s drops the low bits, "
                                             "where it should round to nearest even",
@@ -131,8 +145,11 @@ static ug_kind guess_lines(const ug_scaling *lines, const char *noun, const char
                                show_factor(factors_of(examples[1])).text, noun, (long long)examples[1]->line, cause)};
 }
 
+/* Truncated values also fit a factor just below 1, and only the right elements can tell the two apart. */
 static ug_kind guess_scaled(const ug_evidence *e)
 {
+    if (may_be_truncated(e))
+        return no_guess;
     if (!is_empty(factors_of(&e->whole)))
         return (ug_kind){"scaled", ug_format("each is %s times the exact value: look for a wrong constant or count",
                                              show_factor(factors_of(&e->whole)).text)};
@@ -168,13 +185,17 @@ static ug_kind admit_unclear(const ug_evidence *e)
         ug_append(&words, "; ", "stored over exact is %.8g", r.low);
     if (e->zeros > 0 && e->zeros < e->wrong)
         ug_append(&words, "; ", "%lld of them stored as 0", (long long)e->zeros);
+    if (e->nonzeros > 0 && ug_dtype_is_float(e->dtype))
+        ug_append(&words, "; ", "%lld of them should be exactly 0", (long long)e->nonzeros);
+    if (may_be_truncated(e) && e->wrong > 0 && (e->rounded_up == 0 || e->wrong > ENOUGH_TELLING))
+        ug_append(&words, "; ", "truncation would do this, but the evidence is too thin to tell");
     return (ug_kind){UG_UNCLEAR, words};
 }
 
 ug_kind ug_kind_of(const ug_evidence *e, bool by_spread)
 {
-    static ug_kind (*const guesses[])(const ug_evidence *) = {guess_odd, guess_zeros, guess_format, guess_scaled,
-                                                              guess_noise};
+    static ug_kind (*const guesses[])(const ug_evidence *) = {guess_odd,    guess_zeros,  guess_nonzeros,
+                                                              guess_format, guess_scaled, guess_noise};
     if (by_spread && (e->wrong < ENOUGH_SLIGHT || is_balanced(e->outward, e->wrong)))
         return (ug_kind){"too noisy",
                          ug_copy("it rounds more often or more coarsely than its contract says, as a "

@@ -72,7 +72,7 @@ static char *as_solid(const axis *a)
     if (!is_solid(h))
         return NULL;
     if (h->count == 1 && h->last == h->extent - 1)
-        return ug_format("the last %s%s, %lld", a->one, a->suffix.text, (long long)h->last);
+        return ug_format("the last %s%s (%lld)", a->one, a->suffix.text, (long long)h->last);
     if (h->count == h->extent - 1 && h->count > 2)
         return ug_format("every %s%s but the %s", a->one, a->suffix.text, h->first == 0 ? "last" : "first");
     return say_range(a, h->first, h->last);
@@ -90,26 +90,40 @@ static ug_marks remainders_of(const ug_marks *hits, int64_t period, int64_t most
     return remainders;
 }
 
-static bool is_periodic(const ug_marks *hits, const ug_marks *remainders)
+/* Either every index with these remainders is hit, or the runs of hits are too many to fit them by chance. */
+static bool is_periodic(const axis *a, const ug_marks *remainders, int64_t runs)
 {
-    const double period = (double)remainders->extent, share = (double)remainders->count / period;
-    const bool unbroken =
-        remainders->count == 1 &&
-        hits->count == hits->extent / remainders->extent + (remainders->first < hits->extent % remainders->extent);
-    return (is_solid(remainders) || remainders->count <= MOST_LISTED) &&
-           (unbroken || -(double)hits->count * log(share) >
-                            SURPRISE + (2 + (double)UG_MIN(remainders->count, MOST_LISTED)) * log(period));
+    const int64_t period = remainders->extent;
+    int64_t places = 0;
+    UG_EACH_MARK (remainder, remainders)
+        places += (a->hits->extent - remainder + period - 1) / period;
+    const double choices = 2 + (double)UG_MIN(remainders->count, MOST_LISTED);
+    const bool unlikely =
+        (double)runs * log((double)period / (double)remainders->count) > SURPRISE + choices * log((double)period);
+    return (is_solid(remainders) || remainders->count <= MOST_LISTED) && remainders->count < period &&
+           (unlikely || (a->hits->count == places && a->elements >= PLENTY));
+}
+
+static int64_t runs_of(const ug_marks *hits)
+{
+    int64_t runs = 0, previous = -2;
+    UG_EACH_MARK (i, hits) {
+        runs += i != previous + 1;
+        previous = i;
+    }
+    return runs;
 }
 
 /* The period that leaves the least room, if it repeats thrice; or 0. */
-static int64_t period_of(const ug_marks *hits)
+static int64_t period_of(const axis *a)
 {
+    const int64_t runs = runs_of(a->hits);
     int64_t best = 0;
     double least_share = 1;
-    for (int64_t period = 2; period <= LONGEST_PERIOD && 2 * period < span_of(hits); period++) {
-        ug_marks remainders = remainders_of(hits, period, PERIOD_SAMPLE);
+    for (int64_t period = 2; period <= LONGEST_PERIOD && 2 * period < span_of(a->hits); period++) {
+        ug_marks remainders = remainders_of(a->hits, period, PERIOD_SAMPLE);
         const double share = (double)remainders.count / (double)period;
-        if (share < 0.9 * least_share && is_periodic(hits, &remainders)) {
+        if (share < 0.9 * least_share && is_periodic(a, &remainders, runs)) {
             best = period;
             least_share = share;
         }
@@ -128,7 +142,7 @@ static char *say_stride(const axis *a, int64_t period)
 {
     ug_marks remainders = remainders_of(a->hits, period, INT64_MAX);
     char *words = NULL;
-    if (is_periodic(a->hits, &remainders)) {
+    if (is_periodic(a, &remainders, runs_of(a->hits))) {
         words = ug_format("a stride of %lld: %s%s that are", (long long)period, a->many, a->suffix.text);
         if (is_solid(&remainders) && remainders.count > 2)
             ug_append(&words, " ", "%lld to %lld", (long long)remainders.first, (long long)remainders.last);
@@ -143,7 +157,7 @@ static char *say_stride(const axis *a, int64_t period)
 
 static char *as_stride(const axis *a)
 {
-    const int64_t period = period_of(a->hits);
+    const int64_t period = period_of(a);
     return period ? say_stride(a, period) : NULL;
 }
 
@@ -163,7 +177,8 @@ static char *as_part(const axis *a)
     if (is_confined(h, span_of(h)))
         return ug_format("%lld of %s %lld to %lld%s", (long long)h->count, a->many, (long long)h->first,
                          (long long)h->last, a->suffix.text);
-    if ((double)h->count < 0.75 * expected_hits(a, h->extent) && a->elements >= PLENTY)
+    const double expected = expected_hits(a, h->extent), share = expected > 0.999 * (double)h->extent ? 0.9 : 0.6;
+    if ((double)h->count < share * expected && a->elements >= PLENTY)
         return ug_format("%lld of the %lld %s%s", (long long)h->count, (long long)h->extent, a->many, a->suffix.text);
     return NULL;
 }
@@ -182,15 +197,17 @@ static char *describe(const axis *a)
 static char *describe_flat(const ug_marks *marks, int64_t cols)
 {
     const axis flat = {marks, marks->count, "element", "elements", {" of the flat tensor"}};
-    if (is_solid(marks)) {
-        const bool whole_rows = marks->first % cols == 0 && marks->count % cols == 0;
-        const int64_t widest = marks->first & -marks->first, col = marks->first % cols;
-        char *tile = !whole_rows && widest > (col & -col) && widest >= PLENTY ? as_last_tile(&flat) : NULL;
-        return tile || whole_rows || marks->first / cols == marks->last / cols ? tile : as_solid(&flat);
+    if (!is_solid(marks)) {
+        const int64_t period = period_of(&flat);
+        return period && cols % period && period % cols ? say_stride(&flat, period) : NULL;
     }
-    const int64_t period = marks->count >= PLENTY ? period_of(marks) : 0;
-    const bool diagonal = llabs(period - cols) == 1;
-    return period && cols % period && period % cols && !diagonal ? say_stride(&flat, period) : NULL;
+    const int64_t col = marks->first % cols, alignment = marks->first & -marks->first;
+    if (col == 0 && marks->count % cols == 0)
+        return NULL;
+    if (col + marks->count <= cols)
+        return alignment >= PLENTY && alignment > (col & -col) ? as_last_tile(&flat) : NULL;
+    char *tile = marks->count >= PLENTY ? as_last_tile(&flat) : NULL;
+    return tile || marks->count < PLENTY ? tile : as_solid(&flat);
 }
 
 static axis axis_of(const ug_marks *hits, int64_t elements, int index, int rank, const ug_names *names)

@@ -41,10 +41,8 @@ static bool load(ug_replay *r, ug_error *error)
         return true;
     if (given->backend || strcmp(backend, "host") == 0 || r->catalog.client.num_plugins > 0)
         return false;
-    return ug_fail(error,
-                   "it ran on %s, and the %s backend does not start here (%s); --backend host tries the kernel's "
-                   "host build",
-                   ug_or_empty(r->stored->device), backend, error->message);
+    return ug_fail(error, "it ran on %s, and %s; --backend host tries the kernel's host build",
+                   ug_or_empty(r->stored->device), error->message);
 }
 
 /* A suite's paths are relative to the suite, so only loading it tells where they lead. */
@@ -99,6 +97,10 @@ static bool find_kernel(const ug_replay *r, ug_error *error)
 
 bool ug_replay_open(ug_replay *r, ug_error *error)
 {
+    if (strcmp(ug_or_empty(r->stored->op), "train") == 0)
+        return ug_fail(
+            error,
+            "it is a training run, and explain takes one op; to explain the op that it names, run that in a sweep");
     r->has_kernel = strcmp(ug_or_empty(r->stored_run->backend), "none") != 0;
     r->words = ug_stored_words(r->stored->replay);
     r->run = ug_run_blank();

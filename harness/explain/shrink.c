@@ -26,14 +26,19 @@ static bool same_but_for_numbers(const char *a, const char *b)
     }
 }
 
-static bool has_same_fault(const ug_attempt *first, const ug_attempt *other)
+/* Noise that only spread too wide may leave its budget in a smaller case. That is kept, since `check` rejects it. */
+static bool has_same_fault(const shrinker *s, const ug_attempt *other)
 {
+    const ug_attempt *first = s->first, *smallest = s->so_far.smallest ? s->so_far.smallest : first;
     const ug_finding *culprit = ug_attempt_culprit(first), *now = &other->survey.findings[first->survey.chief];
     if (first->result.verdict != other->result.verdict)
         return false;
     if (!culprit)
         return same_but_for_numbers(first->result.reason, other->result.reason);
-    return now->trouble == culprit->trouble && (!culprit->kind.name || strcmp(now->kind.name, culprit->kind.name) == 0);
+    if (!culprit->kind.name)
+        return now->trouble == culprit->trouble;
+    return now->trouble >= smallest->survey.findings[first->survey.chief].trouble &&
+           strcmp(now->kind.name, culprit->kind.name) == 0;
 }
 
 static bool is_possible(const shrinker *s, int dim, int64_t size, ug_case *c)
@@ -55,7 +60,7 @@ static bool try_size(shrinker *s, int dim, int64_t size)
         return false;
     s->so_far.tries++;
     ug_attempt *attempt = ug_attempt_make(s->replay, &c, false, &ignored);
-    if (!attempt || !has_same_fault(s->first, attempt)) {
+    if (!attempt || !has_same_fault(s, attempt)) {
         ug_attempt_free(attempt);
         s->sound[dim] = size;
         return false;
