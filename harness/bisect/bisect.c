@@ -5,6 +5,7 @@
 #include "bisect/search.h"
 #include "store/text.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -114,9 +115,10 @@ static bool check_ends(ug_search *search, const end *good, const end *bad, ug_er
     return ok;
 }
 
-static bool check_fork(ug_search *search, const char *name, const end *good, const end *bad, ug_error *error)
+static bool check_fork(ug_search *search, const ug_names *line, const end *good, const end *bad, ug_error *error)
 {
-    const ug_step *fork = ug_search_visit(search, name, error);
+    assert(line->items);
+    const ug_step *fork = ug_search_visit(search, line->items[0], error);
     if (fork == good->step)
         return true;
     if (!fork || !check_measured(fork, "the commit at which the ends forked", error))
@@ -153,7 +155,7 @@ ug_finding ug_bisect(const ug_bisect_options *options, FILE *out, ug_error *erro
     if (ok && checkout && ug_git_is_dirty(checkout))
         ug_search_say(&search, "The checkout has changes that are not committed. Only the suite and --keep take them.");
     ok = ok && measure_end(&search, &good, error) && measure_end(&search, &bad, error) &&
-         check_ends(&search, &good, &bad, error) && check_fork(&search, line.items[0], &good, &bad, error) &&
+         check_ends(&search, &good, &bad, error) && check_fork(&search, &line, &good, &bad, error) &&
          ug_search_line(&search, &line, error);
     if (ok && search.num_moves == 0)
         ok = ug_fail(error, "nothing moved between the commit at which the ends forked and the bad end");

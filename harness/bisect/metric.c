@@ -1,6 +1,8 @@
 #include "bisect/metric.h"
 
+#include "analysis/drift.h"
 #include "analysis/figures.h"
+#include "run/rounds.h"
 
 #include <float.h>
 #include <math.h>
@@ -8,15 +10,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-static ug_label UG_PRINTF(1) label_of(const char *format, ...)
+static ug_label label_of(char *text) /* frees it */
 {
     ug_label label;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(label.text, sizeof label.text, format, arguments);
-    va_end(arguments);
+    snprintf(label.text, sizeof label.text, "%s", text);
+    free(text);
     return label;
 }
+
+#define LABEL(...) label_of(ug_format(__VA_ARGS__))
 
 /* A result that has gone is a change of verdict too. */
 static bool has_verdict(ug_figure f)
@@ -27,7 +29,7 @@ static bool has_verdict(ug_figure f)
 
 static ug_label show_verdict(ug_figure f)
 {
-    return label_of("%s", f.result ? ug_verdict_name(f.result->verdict) : "absent");
+    return LABEL("%s", f.result ? ug_verdict_name(f.result->verdict) : "absent");
 }
 
 static bool verdicts_differ(ug_figure a, ug_figure b)
@@ -47,26 +49,44 @@ static bool has_error(ug_figure f)
 
 static bool errors_differ(ug_figure a, ug_figure b)
 {
-    return a.output->rms_ulps > 1.05 * b.output->rms_ulps || b.output->rms_ulps > 1.05 * a.output->rms_ulps;
+    return ug_error_growth(a.output, b.output).figure || ug_error_growth(b.output, a.output).figure;
 }
 
-/* An error that is not finite is as far as can be from one that is. */
+static double doublings(double ulps)
+{
+    return log2(fmax(fmin(ulps, DBL_MAX), 0.5) / 0.5);
+}
+
+/* How often, on average, half an ulp must be doubled to cover an element's error. Unlike a mean square, it is not ruled
+ * by a few elements that cancel to nearly 0. The worst element counts again, since the last bin is open. */
+static double level_of(const ug_output *output)
+{
+    double sum = doublings(output->max_ulps);
+    for (const ug_bin *bin = output->bins; bin < output->bins + output->num_bins; bin++)
+        sum += (double)bin->elements * doublings(fmin(bin->top_ulps, output->max_ulps));
+    return sum / (double)output->judged;
+}
+
+static double lean_of(const ug_output *output)
+{
+    const double lean = output->bias_ulps / fmax(output->rms_ulps, 1);
+    return isfinite(lean) ? lean : 0;
+}
+
 static double error_distance(ug_figure a, ug_figure b)
 {
-    const double apart =
-        fabs(a.output->rms_ulps - b.output->rms_ulps) + fabs(a.output->bias_ulps - b.output->bias_ulps);
-    return isfinite(apart) ? apart : isfinite(a.output->rms_ulps) != isfinite(b.output->rms_ulps) ? DBL_MAX : 0;
+    return fabs(level_of(a.output) - level_of(b.output)) + fabs(lean_of(a.output) - lean_of(b.output));
 }
 
 static ug_label show_error(ug_figure f)
 {
-    return label_of("rms %.3g, max %.3g, bias %+.2g ulp; %s", f.output->rms_ulps, f.output->max_ulps,
-                    f.output->bias_ulps, ug_verdict_name(f.result->verdict));
+    return LABEL("%s correctly rounded; rms %.3g, bias %+.2g ulp; %s", ug_show_share(f.output->share_rounded).text,
+                 f.output->rms_ulps, f.output->bias_ulps, ug_verdict_name(f.result->verdict));
 }
 
 static bool has_bits(ug_figure f)
 {
-    return f.output && f.output->digest;
+    return f.output && f.output->digest && f.output->unrepeatable <= 0;
 }
 
 static bool bits_differ(ug_figure a, ug_figure b)
@@ -81,7 +101,7 @@ static double bits_distance(ug_figure a, ug_figure b)
 
 static ug_label show_bits(ug_figure f)
 {
-    return label_of("%s; rms %.3g ulp; %s", f.output->digest, f.output->rms_ulps, ug_verdict_name(f.result->verdict));
+    return LABEL("%s; rms %.3g ulp; %s", f.output->digest, f.output->rms_ulps, ug_verdict_name(f.result->verdict));
 }
 
 static bool has_memory(ug_figure f)
@@ -101,13 +121,43 @@ static bool memories_differ(ug_figure a, ug_figure b)
 
 static ug_label show_memory(ug_figure f)
 {
-    return label_of("%s (%lld)", ug_show_bytes((double)f.result->peak_bytes).text, (long long)f.result->peak_bytes);
+    return LABEL("%s (%lld)", ug_show_bytes((double)f.result->peak_bytes).text, (long long)f.result->peak_bytes);
+}
+
+static bool has_time(ug_figure f)
+{
+    return f.result && f.result->time_ratio > 0;
+}
+
+static bool times_differ(ug_figure a, ug_figure b)
+{
+    return (ug_time_moved(a.result) || ug_time_moved(b.result)) &&
+           (a.result->time_ratio_low > b.result->time_ratio_high ||
+            b.result->time_ratio_low > a.result->time_ratio_high);
+}
+
+static double time_distance(ug_figure a, ug_figure b)
+{
+    return fabs(log(a.result->time_ratio / b.result->time_ratio));
+}
+
+static bool time_undecided(ug_figure f, ug_figure a, ug_figure b)
+{
+    const double half_way = sqrt(a.result->time_ratio * b.result->time_ratio);
+    return f.result->time_ratio_low < half_way && half_way < f.result->time_ratio_high;
+}
+
+static ug_label show_time(ug_figure f)
+{
+    return LABEL("%s; %.3fx the good end's (%.3f to %.3f)", ug_show_measured_time(f.result->time_ns).text,
+                 f.result->time_ratio, f.result->time_ratio_low, f.result->time_ratio_high);
 }
 
 static const ug_metric metrics[] = {
     {"verdict", false, false, has_verdict, verdicts_differ, verdict_distance, show_verdict},
     {"error", true, false, has_error, errors_differ, error_distance, show_error},
     {"bits", true, false, has_bits, bits_differ, bits_distance, show_bits},
+    {"time", false, true, has_time, times_differ, time_distance, show_time, time_undecided},
     {"memory", false, false, has_memory, memories_differ, memory_distance, show_memory},
 };
 

@@ -76,6 +76,8 @@ static ug_side vote(const ug_metric *metric, ug_figure figure, ug_figure before,
 {
     if (!metric->exists(figure) || (metric->undecided && metric->undecided(figure, before, after)))
         return UG_UNCLEAR;
+    if (metric->differ(figure, before) != metric->differ(figure, after))
+        return metric->differ(figure, before) ? UG_AFTER : UG_BEFORE;
     return metric->distance(figure, after) < metric->distance(before, after) / 2 ? UG_AFTER : UG_BEFORE;
 }
 

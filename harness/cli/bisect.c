@@ -1,6 +1,7 @@
 #include "bisect/bisect.h"
 #include "bisect/process.h"
 #include "cli/command.h"
+#include "run/rounds.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -15,7 +16,7 @@ static const cli_option options[] = {
     PLUGIN_OPTIONS,
     {"keep", "PATH", "give every commit this file or folder as the checkout has it now; may be repeated"},
     {"save", "FOLDER", "store each step's run and log there"},
-    {"rounds", "N", "paired rounds for --metric time"},
+    {"rounds", "N", "paired rounds for --metric time (default 20)"},
     {"backend", "NAME", "as for run, like those below"},
     {"warp", "N", "the warp width that the host emulates"},
     ORACLE_OPTION,
@@ -48,6 +49,7 @@ static bool hand_on(const cli_args *args, ug_names *words, ug_error *error)
             *UG_PUSH(words->items, words->count) = ug_format("--%s=%s", names[n], cli_all(args, names[n])->items[i]);
     return cli_judging_options(args, &(ug_judging_options){0}, error) &&
            cli_number(args, "seed", 0, 0x1p53 - 1, true, &(double){0}, error) &&
+           cli_number(args, "rounds", UG_LEAST_ROUNDS, UG_MOST_ROUNDS, true, &(double){0}, error) &&
            cli_number(args, "timeout", 0.001, 1e6, false, &(double){0}, error) &&
            ug_choose("backend", cli_text(args, "backend", "auto"), "auto host cuda hip", error) >= 0;
 }

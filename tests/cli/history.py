@@ -15,6 +15,7 @@ EDITS = {
     "crash": ("/* more work */", "/* more work */ _exit(3);"),
     "scratch": ("/* more work */", "/* more work */ call->allocate(call, 4096);"),
     "slow": ("/* more work */", "/* more work */ usleep(2000);"),
+    "unrepeatable": (".fused = fused", '.fused = fused, .unrepeatable = "y d_gate d_up"'),
     "fickle": ("expf(-g)", "expf(-g) * (1 + getpid() % 1000 * 2e-6f)"),
 }
 

@@ -15,7 +15,8 @@ import pytest
 from history import COMPILE, SUITE, History, git, kernel
 from safetensors.numpy import save_file
 
-MAKE = f"{COMPILE} mine.so"
+# Most commits leave the kernel alone, so each text of it is compiled once.
+MAKE = f'built="$BUILDS/$(cksum <kernel.c)" && {{ test -f "$built" || {COMPILE} "$built"; }} && cp "$built" mine.so'
 COMMON = ["--backend", "host", "--oracle", "fast", "--threads", "1"]
 
 
@@ -24,6 +25,7 @@ def scratch(tmp_path_factory, monkeypatch):
     """Every bisect must leave its TMPDIR empty."""
     folder = tmp_path_factory.mktemp("scratch")
     monkeypatch.setenv("TMPDIR", str(folder))
+    monkeypatch.setenv("BUILDS", str(tmp_path_factory.getbasetemp()))
     yield folder
     assert list(folder.iterdir()) == []
 
@@ -89,6 +91,15 @@ def test_memory_and_the_saved_steps(ulpgate, history, bisect):
     assert ulpgate.results("report", saved)[0]["peak_bytes"] == 16384
 
 
+def test_a_slowdown_is_found_by_rounds_paired_with_the_good_build(ulpgate, history, bisect):
+    """The slowdown is some hundredfold, so that no load on the machine can hide it."""
+    history.line(3, slow=[1, 2])
+    done = bisect("--metric", "time", "--rounds", "10", suite=ulpgate.suite(SUITE.replace("1024", "8")))
+    assert culprits(done) == [1]
+    before, after = (float(re.search(r"([\d.]+)x the good end's", cell)[1]) for cell in rows(done)[0][1:])
+    assert after > before
+
+
 def test_commits_that_do_not_build_beside_the_culprit_give_a_range(history, bisect):
     history.line(5, syntax=[1, 2], gradient=range(2, 5))
     done = bisect(status=1)
@@ -144,6 +155,7 @@ def test_ends_on_two_branches_are_searched_from_their_fork(history, bisect):
         ({"rounding": [1]}, "verdict", "the ends do not differ in verdict"),
         ({"fickle": [0]}, "bits", "the good end, .*, does not agree with itself: swiglu/"),
         ({"fickle": [1]}, "bits", "the bad end, .*, does not agree with itself"),
+        ({"fickle": [0, 1], "unrepeatable": [0, 1]}, "bits", "no result has a figure for --metric bits"),
         ({"syntax": [0]}, "bits", "the good end, .*, cannot be measured: --setup exited with status 1\n.*kernel.c"),
         ({"crash": [1]}, "error", "no result has a figure for --metric error at both ends"),
     ],
@@ -294,7 +306,7 @@ def test_mistakes_are_refused_before_anything_is_built(ulpgate, history):
         "--good c0 --values a,b": "--values goes without",
         "--good c0 --keep absent": "cannot keep absent",
         "--good c0 --keep ..": "within the checkout",
-        "--good c0 --rounds 9": "--rounds is for --metric time",
+        "--good c0 --rounds 12": "--rounds is for --metric time",
         "--good c0 --seed x": "--seed takes a whole number",
         "--good c0 --backend cdua": "did you mean 'cuda'",
         "--values a": "two or more",
