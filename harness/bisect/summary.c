@@ -17,26 +17,31 @@ static void print_name(const ug_search *search, const char *name, const char *fo
     free(text);
 }
 
+static void print_suspect(const ug_search *search, const char *name, bool measured, FILE *out)
+{
+    const char *checkout = search->steps.scratch.checkout;
+    const ug_step *step = ug_steps_find(&search->steps, name);
+    ug_names parents = checkout ? ug_git_parents(checkout, name) : (ug_names){0};
+    fputs("- ", out);
+    print_name(search, name, "%h %s", out);
+    if (!measured) {
+        fputs(" (", out);
+        ug_markdown_text(out, !step ? "not tried" : step->failure ? step->failure : "its figures do not decide");
+        fputs(")", out);
+    }
+    fputs(parents.count > 1 ? ", or a commit that it merges\n" : "\n", out);
+    ug_names_free(&parents);
+}
+
 static void print_suspects(const ug_search *search, const ug_move *move, FILE *out)
 {
-    const int64_t count = move->between.count + 1;
-    fprintf(out, "## The %s moved at one of these %lld\n\n", search->watch.metric->name, (long long)count);
-    for (int64_t i = 0; i < count; i++) {
-        const char *name = i < count - 1 ? move->between.items[i] : move->after->name;
-        const ug_step *step = ug_steps_find(&search->steps, name);
-        if (i == MOST_SUSPECTS && i < count - 1)
-            fprintf(out, "- and %lld more, up to\n", (long long)(count - 1 - i));
-        if (i >= MOST_SUSPECTS && i < count - 1)
-            continue;
-        fputs("- ", out);
-        print_name(search, name, "%h %s", out);
-        if (step != move->after) {
-            fputs(" (", out);
-            ug_markdown_text(out, !step ? "not tried" : step->failure ? step->failure : "its figures do not decide");
-            fputs(")", out);
-        }
-        fputs("\n", out);
-    }
+    const ug_names *between = &move->between;
+    fprintf(out, "## The %s moved at one of these\n\n", search->watch.metric->name);
+    for (int64_t i = 0; i < UG_MIN(between->count, MOST_SUSPECTS); i++)
+        print_suspect(search, between->items[i], false, out);
+    if (between->count > MOST_SUSPECTS)
+        fprintf(out, "- and %lld more, up to\n", (long long)(between->count - MOST_SUSPECTS));
+    print_suspect(search, move->after->name, true, out);
 }
 
 static void print_culprit(const ug_search *search, const ug_move *move, FILE *out)
@@ -118,8 +123,8 @@ void ug_search_print(const ug_search *search, FILE *out)
             fputs("\n", out);
         }
         if (move->branch_unsearched)
-            fputs("\nThis is a merge. Its branch was not searched, since it has no fork that builds and is like the "
-                  "commit before.\n",
+            fputs("\nThis is a merge, and the change may be on its branch. That could not be searched, since it does "
+                  "not start from a commit that builds and lacks the change.\n",
                   out);
         print_figures(search, move, out);
     }
