@@ -6,6 +6,9 @@
 
 #include <ulpgate/op.h>
 
+/* Whether an optional field is set. An op that was built against an older header ends before it. */
+#define UG_OP_HAS(op, field) ((op)->size > offsetof(ug_op, field) && (op)->field)
+
 /* The ops that are loaded. All zeros is the empty set. */
 typedef struct ug_ops {
     const ug_op **items;

@@ -5,7 +5,7 @@
 const ug_link *ug_links_of(const ug_op *op)
 {
     static const ug_link none;
-    return op->size > offsetof(ug_op, links) && op->links ? op->links : &none;
+    return UG_OP_HAS(op, links) ? op->links : &none;
 }
 
 static ug_dtype dtype_named(const char *name)

@@ -1,5 +1,5 @@
 /* Nodes: the element-wise half of ulpgate/reference.h. */
-#include "oracle/ref.h"
+#include "oracle/noise.h"
 
 #include <stdlib.h>
 
@@ -55,19 +55,19 @@ void ug_refuse(ug_ref *r, const char *format, ...)
     r->failed = r->refused = true;
 }
 
-static ug_val new_node(ug_ref *r, ug_node plan, bool inexact, bool noisy)
+ug_val ug_node_new(ug_ref *r, ug_node plan, bool inexact, bool noisy)
 {
     const int64_t room = plan.compute ? UG_MIN(plan.cols, UG_STRIP) : plan.rows * plan.cols;
     ug_val node = ug_arena_take(&r->arena, sizeof *node);
     plan.strip = ug_strip_new(&r->arena, room, r->engine->multiple_precision, inexact, noisy);
     plan.overflows_above = INFINITY;
     *node = plan;
-    return node;
+    return plan.compute ? ug_drawn(r, node) : node;
 }
 
 ug_val ug_node_whole(ug_ref *r, int64_t rows, int64_t cols, bool inexact, bool noisy)
 {
-    return new_node(r, (ug_node){.rows = rows, .cols = cols}, inexact, noisy);
+    return ug_node_new(r, (ug_node){.rows = rows, .cols = cols}, inexact, noisy);
 }
 
 static void read_own(ug_ref *r, ug_val node, ug_place at)
@@ -79,7 +79,7 @@ static void read_own(ug_ref *r, ug_val node, ug_place at)
 ug_val ug_node_readable(ug_ref *r, ug_node plan, bool inexact, bool noisy)
 {
     plan.compute = read_own;
-    return new_node(r, plan, inexact, noisy);
+    return ug_node_new(r, plan, inexact, noisy);
 }
 
 /* A node of one operand, with its shape. */
@@ -87,7 +87,7 @@ static ug_val derived(ug_ref *r, ug_node plan, bool inexact, bool noisy)
 {
     plan.rows = plan.a->rows;
     plan.cols = plan.a->cols;
-    return new_node(r, plan, inexact, noisy);
+    return ug_node_new(r, plan, inexact, noisy);
 }
 
 static void repeat_column(ug_ref *r, ug_val node, ug_place at);
@@ -130,7 +130,7 @@ ug_val ug_node_fitted(ug_ref *r, ug_val x, int64_t rows, int64_t cols)
                        (long long)rows, (long long)cols);
     if (x->cols == cols)
         return x;
-    return new_node(r, (ug_node){repeat_column, x->rows, cols, .a = x}, x->strip.inexact, x->strip.noisy);
+    return ug_node_new(r, (ug_node){repeat_column, x->rows, cols, .a = x}, x->strip.inexact, x->strip.noisy);
 }
 
 bool ug_window_of(ug_ref *r, int tensor, ug_span rows, bool input, ug_window *window)
@@ -209,11 +209,11 @@ ug_val ug_constant(ug_ref *r, double value)
 {
     const double rounding = isfinite(value) ? fabs(ug_round_to(value, UG_F32) - value) : 0;
     ug_val node = ug_node_whole(r, 1, 1, rounding > 0, false);
-    node->strip.value[0] = value; // NOLINT(clang-analyzer-core.NullDereference): new_node gave it a strip
+    node->strip.value[0] = value; // NOLINT(clang-analyzer-core.NullDereference): ug_node_new gave it a strip
     if (rounding > 0)
         node->strip.drift[0] = rounding;
     ug_strip_adopt(&node->strip, 1);
-    return node;
+    return ug_drawn(r, node);
 }
 
 ug_val ug_scalar(ug_ref *r, int param)
@@ -232,7 +232,7 @@ static void one_hot(ug_ref *r, ug_val node, ug_place at)
 
 ug_val ug_one_hot(ug_ref *r, int64_t cols, int64_t col)
 {
-    return new_node(r, (ug_node){one_hot, 1, cols, .index = col}, false, false);
+    return ug_node_new(r, (ug_node){one_hot, 1, cols, .index = col}, false, false);
 }
 
 static void iota(ug_ref *r, ug_val node, ug_place at)
@@ -247,7 +247,7 @@ ug_val ug_iota(ug_ref *r, int64_t cols)
 {
     if (cols < 1)
         return ug_mistake(r, "a row cannot have %lld columns", (long long)cols);
-    return new_node(r, (ug_node){iota, 1, cols}, false, false);
+    return ug_node_new(r, (ug_node){iota, 1, cols}, false, false);
 }
 
 static void apply(ug_ref *r, ug_val node, ug_place at)
@@ -263,7 +263,7 @@ static ug_val function(ug_ref *r, ug_function f, ug_val a, ug_val b)
     a = ug_node_fitted(r, a, rows, cols);
     b = ug_node_fitted(r, b, rows, cols);
     const bool noisy = a->strip.noisy || b->strip.noisy;
-    return new_node(r, (ug_node){apply, rows, cols, .a = a, .b = b, .function = f}, true, noisy);
+    return ug_node_new(r, (ug_node){apply, rows, cols, .a = a, .b = b, .function = f}, true, noisy);
 }
 
 ug_val ug_add(ug_ref *r, ug_val a, ug_val b)
@@ -387,7 +387,7 @@ static ug_val paired(ug_ref *r, void (*compute)(ug_ref *, ug_val, ug_place), ug_
     const int64_t rows = UG_MAX(a->rows, b->rows), cols = UG_MAX(a->cols, b->cols);
     a = ug_node_fitted(r, a, rows, cols);
     b = ug_node_fitted(r, b, rows, cols);
-    return new_node(r, (ug_node){compute, rows, cols, .a = a, .b = b}, b->strip.inexact, b->strip.noisy);
+    return ug_node_new(r, (ug_node){compute, rows, cols, .a = a, .b = b}, b->strip.inexact, b->strip.noisy);
 }
 
 static void equal(ug_ref *r, ug_val node, ug_place at)
@@ -465,7 +465,7 @@ ug_val ug_may_overflow(ug_ref *r, int point, ug_val x)
 {
     ug_val node = ug_may_round(r, point, x);
     if (node != x)
-        node->overflows_above = ug_grid_of(node->dtype).largest;
+        node->overflows_above = ug_grid_of(ug_format_at(r, point)).largest;
     return node;
 }
 
@@ -497,6 +497,7 @@ static void must_round(ug_ref *r, ug_val node, ug_place at)
 
 ug_val ug_round(ug_ref *r, ug_dtype dtype, ug_val x)
 {
+    x = ug_undrawn(x);
     if (x->compute != apply || x->function > UG_DIV || x->a->strip.inexact || x->b->strip.inexact)
         return ug_mistake(r, "ug_round needs a sum, product or quotient of exact values");
     return derived(r, (ug_node){must_round, .a = x, .dtype = resolved(r, dtype)}, false, false);

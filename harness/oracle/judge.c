@@ -315,6 +315,8 @@ ug_score ug_score_of(const ug_tally *tally, ug_spread *spread)
         .failed = tally->failed,
         .budget_used = tally->worst.used * unless_none,
         .spread_used = spread_used(tally, spread),
+        .norm_error = NAN,
+        .norm_allowed = NAN,
         .max_ulps = tally->max_ulps * unless_none,
         .rms_ulps = sqrt(tally->ulps_squared / judged),
         .bias_ulps = tally->ulps_outward / judged,

@@ -27,11 +27,15 @@ const char *ug_trial_engine(const ug_trial *trial); /* the name of the one that 
 enum { UG_NUM_BINS = 16 };
 double ug_bin_top_ulps(int bin);
 
+/* An output that is judged by norm is undecided if it would be allowed more than this share of its own. */
+#define UG_MOST_ALLOWED 0.25
+
 /* The fields mean what they do in store/records.h. */
 typedef struct ug_score {
     ug_dtype dtype;
     int64_t elements, judged, failed, unsampled;
     double budget_used, spread_used;
+    double norm_error, norm_allowed;
     double max_ulps, rms_ulps, bias_ulps, share_rounded;
     int64_t worst_index;
     double worst_stored, worst_exact, worst_budget;

@@ -3,6 +3,7 @@
 #include "oracle/pass.h"
 
 #include "core/parallel.h"
+#include "oracle/noise.h"
 
 #include <stdlib.h>
 
@@ -71,9 +72,9 @@ ug_val ug_table(ug_ref *r, int64_t rows, int64_t cols)
 {
     if (r != &r->pass->root.ref || rows < 1 || cols < 1)
         return ug_mistake(r, "a table needs rows and columns, and a stage cannot make one");
-    ug_val table = ug_node_whole(r, rows, cols, true, true);
+    ug_val table = ug_node_whole(r, rows, cols, !r->rerun, !r->rerun);
     double *const parts[] = {table->strip.value, table->strip.drift, table->strip.noise, table->strip.variance};
-    for (int i = 0; i < UG_COUNT(parts); i++)
+    for (int i = 0; i < (r->rerun ? 1 : UG_COUNT(parts)); i++)
         memset(parts[i], 0, (size_t)(rows * cols) * sizeof(double));
     return table;
 }
@@ -81,8 +82,8 @@ ug_val ug_table(ug_ref *r, int64_t rows, int64_t cols)
 void ug_keep(ug_ref *r, ug_val table, ug_span rows, ug_val x)
 {
     const int64_t count = rows.end - rows.begin;
-    if (r == &r->pass->root.ref || r->picks || table->compute || !table->strip.noisy || rows.begin < 0 || count < 1 ||
-        rows.end > table->rows)
+    if (r == &r->pass->root.ref || r->picks || table->compute || !(table->strip.noisy || r->rerun) || rows.begin < 0 ||
+        count < 1 || rows.end > table->rows)
         ug_mistake(r, "only a stage that is not sampled can keep values, and only in rows of a table");
     else
         add_sink(r, (ug_sink){ug_node_fitted(r, x, count, table->cols), count, .first = rows.begin * table->cols,
@@ -112,8 +113,7 @@ void ug_accumulate(ug_ref *r, int total, ug_val x)
         add_sink(r, (ug_sink){x, x->rows, true, total, 0});
 }
 
-/* An output saved in a narrower type than the signature's counts as stored in it. */
-static ug_dtype stored_dtype(ug_dtype saved, ug_dtype declared)
+ug_dtype ug_stored_dtype(ug_dtype saved, ug_dtype declared)
 {
     if (!ug_dtype_is_float(declared))
         return declared;
@@ -130,7 +130,7 @@ static void judge(ug_lane *lane, const ug_sink *sink, const ug_strip *x, int64_t
         const ug_tensor *stored = &pass->candidates[i].outputs[sink->target];
         if (!stored->data)
             continue;
-        const ug_dtype dtype = stored_dtype(stored->dtype, pass->trial->inputs[sink->target].dtype);
+        const ug_dtype dtype = ug_stored_dtype(stored->dtype, pass->trial->inputs[sink->target].dtype);
         const ug_exhibit exhibit = {
             stored, dtype, first, count, x, sink->x->overflows_above, call, sink->x->signed_zeros, sink->x->spoils};
         const int slot = i * UG_MAX_TENSORS + sink->target;
@@ -221,6 +221,7 @@ void ug_lane_call(ug_lane *lane, const ug_staging *staging, int64_t index)
     lane->ref.may_estimate = staging->may_estimate;
     lane->ref.threads = (int)((staging->pass->trial->threads - 1) / staging->calls) + 1;
     lane->ref.context = staging->context;
+    ug_seed_noise(&lane->ref, staging->pass->num_calls, index);
     staging->stage(&lane->ref, (ug_span){begin, UG_MIN(begin + staging->step, rows_to_run(staging))});
     drain(lane);
 }
@@ -282,7 +283,7 @@ void ug_staging_run(ug_staging *s)
     s->calls_per_tile = (root->engine->multiple_precision ? MPFR_TILE : FAST_TILE) / per_call + 1;
     const int64_t tiles = (s->calls + s->calls_per_tile - 1) / s->calls_per_tile;
     ug_parallel(pass->trial->threads, (ug_loop){tiles, s, run_tile, merge_tile});
-    if (!root->failed && !root->engine->multiple_precision && !pass->verdicts_only)
+    if (!root->failed && !root->engine->multiple_precision && !pass->verdicts_only && !pass->rerun)
         ug_audit(s);
     pass->num_calls += s->row_work > 0 ? s->rows : s->calls;
 }
@@ -299,6 +300,8 @@ static void open_lane(ug_lane *lane, ug_pass *pass)
     const size_t slots = (size_t)pass->num_candidates * UG_MAX_TENSORS;
     lane->ref = (ug_ref){.pass = pass, .trial = pass->trial, .engine = ug_engine_of(pass->trial)};
     lane->ref.threads = pass->trial->threads;
+    lane->ref.rerun = pass->rerun;
+    ug_seed_noise(&lane->ref, UG_ROOT_CALL, 0);
     lane->call = UG_ROOT_CALL;
     lane->tallies = ug_alloc(slots, sizeof *lane->tallies);
     lane->spreads = ug_alloc(slots, sizeof *lane->spreads);
@@ -322,7 +325,7 @@ static void score(ug_pass *pass, int candidate, int tensor)
         ug_spread_move(&pass->root.spreads[slot], &pass->lanes[thread].spreads[slot]);
     *s = ug_score_of(&pass->root.tallies[slot], &pass->root.spreads[slot]);
     if (stored->data) {
-        s->dtype = stored_dtype(stored->dtype, pass->trial->inputs[tensor].dtype);
+        s->dtype = ug_stored_dtype(stored->dtype, pass->trial->inputs[tensor].dtype);
         s->elements = ug_tensor_count(stored);
         s->unsampled = pass->unsampled[tensor];
     }
@@ -368,6 +371,9 @@ static bool run_once(ug_pass *pass, ug_error *error)
 
 bool ug_pass_run(ug_pass *pass, ug_error *error)
 {
+    const ug_case *c = pass->trial->c;
+    if (pass->num_candidates > 0 && UG_OP_HAS(c->op, by_norm) && c->op->by_norm(c))
+        return ug_judge_by_norm(pass, error);
     const ug_pass plan = *pass;
     bool ok = run_once(pass, error);
     if (!pass->one_by_one)

@@ -35,6 +35,7 @@ typedef struct ug_pass {
     bool verdicts_only;               /* no audit, and it may stop once every candidate has failed */
     bool *confirmed;                  /* by candidate; set where MPFR has checked an element at which it failed */
     const ug_tensor *stored;          /* for ug_stored, if not the candidate's outputs */
+    const struct ug_rerun *rerun;     /* with `exact`, which then gets noisy values; there is no audit */
 
     ug_lane root;
     ug_lane *lanes;
@@ -64,6 +65,12 @@ void ug_staging_run(ug_staging *staging);
 
 /* The caller sets the fields above `root`, and the rest to zero. It fills in the candidates' scores. */
 bool ug_pass_run(ug_pass *pass, ug_error *error);
+
+/* What ug_pass_run does where the op asks for it. */
+bool ug_judge_by_norm(ug_pass *pass, ug_error *error);
+
+/* An output saved in a narrower type than the signature's counts as stored in it. */
+ug_dtype ug_stored_dtype(ug_dtype saved, ug_dtype declared);
 
 const ug_engine *ug_engine_of(const ug_trial *trial);
 

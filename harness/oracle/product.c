@@ -94,6 +94,8 @@ static ug_multiplier multiplier_for(const ug_ref *r, ug_val a, ug_val b, int64_t
         how.cut = UG_NO_DTYPE;
     if (!a->strip.inexact && !b->strip.inexact && !how.cut)
         how.planes = r->may_estimate ? 1 : UG_REACHES;
+    how.in_f64 = r->rerun != NULL;
+    how.planes = r->rerun ? 1 : how.planes;
     return how;
 }
 

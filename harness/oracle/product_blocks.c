@@ -128,7 +128,7 @@ static void multiply_columns(void *context, int thread, int64_t index)
 
 static void multiply_band(ug_ref *r, const ug_product *p, int64_t first)
 {
-    const bool single = p->how.planes == 1;
+    const bool single = p->how.planes == 1 && !p->how.in_f64;
     band x = {p, ug_gemm_for(single, UG_WIDEST_VECTOR), single, first, UG_MIN(BAND_ROWS, p->rows - first)};
     x.padded_rows = round_up(x.rows, x.gemm.panel);
     x.block_room = p->by_columns ? round_up(UG_MIN(p->cols, UG_BLOCK_COLS), UG_COL_GROUP) * UG_COLUMN_PITCH

@@ -31,7 +31,7 @@ static bool is_estimate(const ug_multiplier *how)
 double ug_product_own_error(const ug_multiplier *how)
 {
     const double in_f64 = 0x1p-52 * (double)how->terms;
-    return is_estimate(how) ? (UG_BLOCK_TERMS + 1) * UG_ROUNDOFF + in_f64 : in_f64;
+    return is_estimate(how) && !how->in_f64 ? (UG_BLOCK_TERMS + 1) * UG_ROUNDOFF + in_f64 : in_f64;
 }
 
 /* The value of the last bit that is set. */

@@ -33,6 +33,7 @@ typedef struct ug_multiplier {
     /* How many the oracle multiplies. With the values alone it estimates: it works in f32, and bounds the other planes
      * by the operands' norms. */
     int planes;
+    bool in_f64; /* even so */
 } ug_multiplier;
 
 /* How far the oracle's own sum may be off, as a share of the sum of the terms' sizes. */

@@ -1,5 +1,5 @@
 /* Reductions: along each row, and down the rows into totals. */
-#include "oracle/ref.h"
+#include "oracle/noise.h"
 
 static ug_place strip_at(ug_val x, int64_t row, int64_t col)
 {
@@ -80,7 +80,7 @@ ug_val ug_row_sum_within(ug_ref *r, ug_val x, double depth, int point)
         }
         ug_budget_sum(&sum, tallies, summation(r, x->cols, depth, point));
     }
-    return sums;
+    return ug_drawn(r, sums);
 }
 
 ug_val ug_row_sum(ug_ref *r, ug_val x)
@@ -170,5 +170,5 @@ ug_val ug_total(ug_ref *r, int total)
         ug_budget_sum(&sum, tallies, summation(r, totals->terms, usual_depth(totals->terms), UG_NO_POINT));
     }
     empty(totals);
-    return sums;
+    return ug_drawn(r, sums);
 }

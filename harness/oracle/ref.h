@@ -79,6 +79,8 @@ struct ug_ref {
     const void *context;
     const int64_t *picks; /* the rows of a sampled stage */
     bool may_estimate;
+    const struct ug_rerun *rerun; /* NULL unless this pass is one */
+    uint64_t noise_key;
     int threads; /* that a product may use */
     ug_arena arena;
     ug_totals totals[UG_MAX_TENSORS];
@@ -91,6 +93,9 @@ struct ug_ref {
 
 /* Records the first mistake, and returns a value to go on with. */
 ug_val ug_mistake(ug_ref *r, const char *format, ...) UG_PRINTF(2);
+
+/* Gives the plan a strip. In a rerun, a node that computes comes back drawn. */
+ug_val ug_node_new(ug_ref *r, ug_node plan, bool inexact, bool noisy);
 
 /* A matrix that is held whole. The caller fills in its strip. */
 ug_val ug_node_whole(ug_ref *r, int64_t rows, int64_t cols, bool inexact, bool noisy);

@@ -63,8 +63,8 @@ void ug_product_stage(ug_ref *r, ug_workload load, void (*stage)(ug_ref *r, ug_s
     const bool huge = !whole && (double)load.rows * load.work > most;
     ug_staging s = {r->pass, stage, context, load.rows, .row_work = fmax(load.work, 1), .row_width = load.width};
     s.may_estimate = huge && load.shortcut == UG_MAY_ESTIMATE;
-    s.step =
-        UG_MAX(UG_MIN(CALL_ROWS, CALL_ELEMENTS / UG_MAX(load.width, 1)), 1) * (s.may_estimate ? ESTIMATE_FACTOR : 1);
+    s.step = UG_MAX(UG_MIN(CALL_ROWS, CALL_ELEMENTS / UG_MAX(load.width, 1)), 1) *
+             (s.may_estimate || r->rerun ? ESTIMATE_FACTOR : 1);
     if (!ug_staging_may_start(r, &s))
         return;
     const double count = fmax(floor(most / s.row_work / (double)s.step) * (double)s.step, LEAST_SAMPLE);

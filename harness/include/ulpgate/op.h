@@ -143,6 +143,10 @@ struct ug_op {
     /* Optional, where judging costs more than the size of the outputs suggests: as much as this many elements of an
      * element-wise op, or a hundred times as many multiply-adds. It decides what is left to MPFR. */
     double (*effort)(const ug_case *c);
+
+    /* Optional: true where propagated budgets would be too wide to say anything, as over many steps of a recurrence.
+     * Each output is then judged whole and statistically, against noisy reruns of the reference. */
+    bool (*by_norm)(const ug_case *c);
 };
 
 /* For patterns. Values are rounded to the tensor's format. The bits depend on the seed, the case's id and the order of
