@@ -108,11 +108,11 @@ struct Ring {
 
     static SIMT_DEVICE void request(const NormOp<T, kind> &op, const Team &team, int place, int64_t row_idx)
     {
+        const T *rows[] = {op.input[row_idx], op.d_y[row_idx], op.d_sum[row_idx]};
         EACH_PACK (p, row_idx < op.rows ? op.hidden : 0) {
-            sm90::copy(slot(place, 0, p), op.input[row_idx] + col_of<T>(team, p));
-            sm90::copy(slot(place, 1, p), op.d_y[row_idx] + col_of<T>(team, p));
-            if constexpr (op.adds)
-                sm90::copy(slot(place, 2, p), op.d_sum[row_idx] + col_of<T>(team, p));
+            SIMT_UNROLL
+            for (int t = 0; t < num_tensors; t++)
+                sm90::copy(slot(place, t, p), rows[t] + col_of<T>(team, p));
         }
         sm90::commit();
     }
