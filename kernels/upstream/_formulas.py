@@ -21,6 +21,57 @@ def upcast_rms_norm(x: Tensor, weight: Tensor, eps: float, offset: float) -> Ten
     return (normed * (weight.float() + offset if offset else weight.float())).to(x.dtype)
 
 
+def llama_add_rms_norm(x: Tensor, residual: Tensor, weight: Tensor, eps: float) -> tuple[Tensor, Tensor]:
+    total = x + residual
+    return llama_rms_norm(total, weight, eps), total
+
+
+def native_add_rms_norm(x: Tensor, residual: Tensor, weight: Tensor, eps: float) -> tuple[Tensor, Tensor]:
+    total = x + residual
+    return native_rms_norm(total, weight, eps), total
+
+
+def upcast_add_rms_norm(
+    x: Tensor, residual: Tensor, weight: Tensor, eps: float, offset: float
+) -> tuple[Tensor, Tensor]:
+    total = x.float() + residual.float()
+    return upcast_rms_norm(total, weight, eps, offset).to(x.dtype), total.to(x.dtype)
+
+
+def native_layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
+    return functional.layer_norm(x, weight.shape, weight, bias, eps)
+
+
+def upcast_layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
+    wide = x.float()
+    centred = wide - wide.mean(-1, keepdim=True)
+    normed = centred * torch.rsqrt(centred.square().mean(-1, keepdim=True) + eps)
+    return (normed * weight.float() + bias.float()).to(x.dtype)
+
+
+def eager_geglu(gate: Tensor, up: Tensor, approximate: str) -> Tensor:
+    return functional.gelu(gate, approximate=approximate) * up
+
+
+def upcast_geglu(gate: Tensor, up: Tensor, approximate: str) -> Tensor:
+    return eager_geglu(gate.float(), up.float(), approximate).to(gate.dtype)
+
+
+def eager_rope(x: Tensor, cos: Tensor, sin: Tensor, layout: str) -> Tensor:
+    d = cos.shape[-1]
+    if d < x.shape[-1]:
+        return torch.cat((eager_rope(x[..., :d], cos, sin, layout), x[..., d:]), -1)
+    if layout == "half":
+        across = torch.cat((-x[..., d // 2 :], x[..., : d // 2]), -1)
+    else:
+        across = torch.stack((-x[..., 1::2], x[..., ::2]), -1).flatten(-2)
+    return x * cos + across * sin
+
+
+def upcast_rope(x: Tensor, cos: Tensor, sin: Tensor, layout: str) -> Tensor:
+    return eager_rope(x.float(), cos, sin, layout).to(x.dtype)
+
+
 def eager_swiglu(gate: Tensor, up: Tensor) -> Tensor:
     return functional.silu(gate) * up
 

@@ -1,4 +1,4 @@
-"""For SwiGLU kernels that take gate and up as the two halves of one tensor, as one projection leaves them."""
+"""For gated kernels that take gate and up as the two halves of one tensor, as one projection leaves them."""
 
 from typing import Any
 

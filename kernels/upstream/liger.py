@@ -3,7 +3,8 @@
 from functools import partial
 from typing import Any
 
-from _lazy import loader
+from _lazy import load, loader
+from _rotary import tables
 from ulpgate import Case, kernel
 
 LONGEST_ROW = 65536
@@ -25,10 +26,73 @@ def declare_rms_norm(name: str, casting_mode: str, contract: str) -> None:
     def rms_norm(state: Any, x: Any, weight: Any, eps: float, offset: float) -> Any:
         return state.apply(x, weight, eps, offset, casting_mode)
 
+    fused = loader("liger_kernel.ops.fused_add_rms_norm", "LigerFusedAddRMSNormFunction")
+
+    @liger("add_rms_norm", name=name, contract=contract, views="d_residual=d_x", supports=supports, prepare=fused)
+    def add_rms_norm(state: Any, x: Any, residual: Any, weight: Any, eps: float, offset: float) -> Any:
+        return state.apply(x, residual, weight, eps, offset, casting_mode)
+
 
 declare_rms_norm("liger", "llama", "llama")
 declare_rms_norm("liger_gemma", "gemma", "f32")
 declare_rms_norm("liger_none", "none", "native")
+
+
+@liger(
+    "layer_norm",
+    name="liger",
+    contract="f32",
+    supports=lambda case: fits(case.hidden),
+    prepare=loader("liger_kernel.ops.layer_norm", "LigerLayerNormFunction"),
+)
+def layer_norm(state: Any, x: Any, weight: Any, bias: Any, eps: float) -> Any:
+    return state.apply(x, weight, bias, eps)
+
+
+def declare_rope(name: str, contract: str) -> None:
+    """The tables' dtype sets its arithmetic. It wants a k as well as a q, and gets the least: one head of zeros."""
+
+    def prepare(case: Case) -> Any:
+        return load("liger_kernel.ops.rope", "rope_forward"), load("liger_kernel.ops.rope", "rope_backward")
+
+    def before(ctx: Any, x: Any, **rest: Any) -> None:
+        tables(wide=contract == "f32")(ctx, x, **rest)
+        ctx.k, ctx.d_k = x.new_zeros(2, 1, x.shape[0], 1, x.shape[2]).transpose(2, 3)
+
+    def turn(function: Any, ctx: Any, q: Any, k: Any) -> Any:
+        return function(q.transpose(0, 1)[None], k, ctx.cos[:, 0], ctx.sin[:, 0])[0][0].transpose(0, 1)
+
+    @liger(
+        "rope",
+        name=name,
+        contract=contract,
+        overwrites="x d_y",
+        supports=lambda case: case.layout == "half" or "it has only the layout half",
+        prepare=prepare,
+        before=before,
+    )
+    def rope(state: Any, ctx: Any, x: Any) -> Any:
+        return turn(state[0], ctx, x, ctx.k)
+
+    @rope.backward
+    def rope_backward(state: Any, ctx: Any, d_y: Any) -> Any:
+        return turn(state[1], ctx, d_y, ctx.d_k)
+
+
+declare_rope("liger", "eager")
+declare_rope("liger_f32", "f32")
+
+
+@liger(
+    "geglu",
+    name="liger",
+    contract="eager",
+    overwrites="gate up",
+    supports=lambda case: fits(case.width),
+    prepare=loader("liger_kernel.ops.geglu", "LigerGELUMulFunction"),
+)
+def geglu(state: Any, gate: Any, up: Any) -> Any:
+    return state.apply(gate, up)
 
 
 @liger(

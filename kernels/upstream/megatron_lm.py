@@ -1,4 +1,4 @@
-"""Megatron Core's cross-entropies on one tensor-parallel rank, and its SwiGLU."""
+"""Megatron Core's cross-entropies on one tensor-parallel rank, its gates and its rotary embeddings."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,6 +7,7 @@ from typing import Any
 
 from _lazy import load, loader
 from _packed_swiglu import pack, untimed_only
+from _rotary import tables
 from ulpgate import Case, kernel
 
 megatron = partial(kernel, packages="megatron-core")
@@ -82,3 +83,47 @@ def fused_cross_entropy(state: Any, logits: Any, target: Any, reduction: str, ig
 )
 def swiglu(state: Any, gate: Any, up: Any, limit: float) -> Any:
     return state(pack(gate, up), None, clamp_value=limit or None)
+
+
+@megatron(
+    "geglu",
+    name="megatron",
+    contract="f32",
+    backend="cuda",
+    supports=untimed_only,
+    prepare=loader("megatron.core.fusions.fused_bias_geglu", "bias_geglu_impl"),
+)
+def geglu(state: Any, gate: Any, up: Any) -> Any:
+    return state(pack(gate, up), None)
+
+
+@megatron(
+    "rope",
+    name="megatron",
+    contract="eager",
+    prepare=loader("megatron.core.models.common.embeddings.rope_utils", "_apply_rotary_pos_emb_bshd"),
+    before=tables(),
+)
+def rope(state: Any, ctx: Any, x: Any, layout: str) -> Any:
+    return state(x[:, None], ctx.angles[:, None], layout == "interleaved", mscale=ctx.scale)[:, 0]
+
+
+def is_latent(case: Case) -> bool | str:
+    """Other powers of two would work, but it tunes itself for each, over 16 compilations."""
+    if (case.layout, case.head_dim, case.rotary_dim or 64) != ("interleaved", 64, 64):
+        return "it is tried only as latent attention uses it, on 64 interleaved elements"
+    return not case.timed or "it leaves y in halves, and putting that in order would be timed with it"
+
+
+@megatron(
+    "rope",
+    name="megatron_fused",
+    contract="eager",
+    backend="cuda",
+    supports=is_latent,
+    prepare=loader("megatron.core.fusions.fused_mla_yarn_rope_apply", "fused_mla_rope_inplace"),
+    before=tables(layout="half"),
+)
+def fused_rope(state: Any, ctx: Any, x: Any, head_dim: int) -> Any:
+    halves = state(x.contiguous().clone()[:, None], ctx.cos[:, None], ctx.sin[:, None], 0, head_dim)[:, 0]
+    return halves.unflatten(-1, (2, -1)).transpose(-1, -2).flatten(-2)

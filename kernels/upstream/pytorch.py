@@ -5,13 +5,16 @@ from typing import Any
 
 from _aten import cpu_softmax_fits
 from _lazy import load, loader
+from _rotary import tables
 from ulpgate import Case, kernel
 
 Declaration = Callable[[Callable[..., Any]], None]
 Supports = Callable[[Case], bool | str] | None
 
 
-def upcast_and_compiled(op: str, contract: str, *, compiles: Supports = None, **options: Any) -> Declaration:
+def upcast_and_compiled(
+    op: str, contract: str, *, compiles: Supports = None, before: Callable[..., None] | None = None, **options: Any
+) -> Declaration:
     """Declares `torch_upcast` and `torch_compile`, whose state is the op's f32 formula."""
     formula = loader("_formulas", f"upcast_{op}")
 
@@ -19,8 +22,10 @@ def upcast_and_compiled(op: str, contract: str, *, compiles: Supports = None, **
         return load("_compiling", "compiled")(formula(case), case, **options)
 
     def declare(function: Callable[..., Any]) -> None:
-        kernel(op, name="torch_upcast", contract=contract, prepare=formula)(function)
-        kernel(op, name="torch_compile", contract=contract, supports=compiles, prepare=compiled)(function)
+        kernel(op, name="torch_upcast", contract=contract, prepare=formula, before=before)(function)
+        kernel(op, name="torch_compile", contract=contract, supports=compiles, prepare=compiled, before=before)(
+            function
+        )
 
     return declare
 
@@ -51,6 +56,46 @@ def native_rms_norm(state: Any, x: Any, weight: Any, eps: float) -> Any:
 @upcast_and_compiled("rms_norm", "f32")
 def rms_norm(state: Any, x: Any, weight: Any, eps: float, offset: float) -> Any:
     return state(x, weight, eps, offset)
+
+
+@kernel("add_rms_norm", name="torch_eager", contract="llama", prepare=loader("_formulas", "llama_add_rms_norm"))
+def eager_add_rms_norm(state: Any, x: Any, residual: Any, weight: Any, eps: float) -> Any:
+    return state(x, residual, weight, eps)
+
+
+# The norm's gradient is stored before autograd adds d_sum to it, which `f32` does not admit.
+@native("add_rms_norm", "llama")
+def native_add_rms_norm(state: Any, x: Any, residual: Any, weight: Any, eps: float) -> Any:
+    return state(x, residual, weight, eps)
+
+
+@upcast_and_compiled("add_rms_norm", "f32")
+def add_rms_norm(state: Any, x: Any, residual: Any, weight: Any, eps: float, offset: float) -> Any:
+    return state(x, residual, weight, eps, offset)
+
+
+def layer_norm(state: Any, x: Any, weight: Any, bias: Any, eps: float) -> Any:
+    return state(x, weight, bias, eps)
+
+
+native("layer_norm", "f32")(layer_norm)
+upcast_and_compiled("layer_norm", "f32")(layer_norm)
+
+
+def geglu(state: Any, gate: Any, up: Any, approximate: str) -> Any:
+    return state(gate, up, approximate)
+
+
+kernel("geglu", name="torch_eager", contract="eager", prepare=loader("_formulas", "eager_geglu"))(geglu)
+upcast_and_compiled("geglu", "f32")(geglu)
+
+
+def rope(state: Any, ctx: Any, x: Any, layout: str) -> Any:
+    return state(x, ctx.cos, ctx.sin, layout)
+
+
+kernel("rope", name="torch_eager", contract="eager", prepare=loader("_formulas", "eager_rope"), before=tables())(rope)
+upcast_and_compiled("rope", "f32", before=tables(wide=True))(rope)
 
 
 @kernel("swiglu", name="torch_eager", contract="eager", prepare=loader("_formulas", "eager_swiglu"))

@@ -44,6 +44,7 @@ class Kernel:
     packages: tuple[str, ...]
     backward_function: Function | None = None
     views: tuple[str, ...] = ()
+    before: Function | None = None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return interceptor(self, args, kwargs) if interceptor else self.function(*args, **kwargs)
@@ -77,6 +78,7 @@ def kernel(
     fused: bool = False,
     packages: str | Iterable[str] = (),
     views: str | Iterable[str] = (),
+    before: Function | None = None,
 ) -> Callable[[Function], Kernel]:
     """Declares a function on PyTorch tensors as a kernel, for `ulpgate run SUITE --plugin FILE.py`.
 
@@ -95,6 +97,8 @@ def kernel(
         fused: the function also takes the upstream gradients, and returns the gradients after the outputs.
         packages: distributions whose versions the run should record.
         views: pairs such as "d_residual=d_x", of outputs that it returns as one tensor.
+        before: untimed, ahead of every launch, for what a model would have at hand. It is bound like the function,
+            and leaves its results in `ctx`.
     """
     if not isinstance(op, str):
         raise TypeError('name the op, as in @ulpgate.kernel("rms_norm")')
@@ -103,7 +107,7 @@ def kernel(
         label = name or getattr(function, "__name__", type(function).__name__)
         lists = _names(overwrites), _names(unrepeatable)
         result = Kernel(function, op, label, contract, *lists, backend, supports, prepare, fused, _names(packages))
-        result.views = _names(views)
+        result.views, result.before = _names(views), before
         update_wrapper(result, function, updated=())
         if declared is not None:
             declared.append(result)

@@ -86,6 +86,7 @@ class Launcher:
         self.autograd = not kernel.fused and not kernel.backward_function and bool(self.gradients)
         given = [*inputs, *(upstream if kernel.fused else []), *case.params]
         self.forward_takes = parameters_of(kernel.function, [*given, "state", "ctx"], given)
+        self.before_takes = parameters_of(kernel.before, [*given, "state", "ctx"], given) if kernel.before else []
         if kernel.backward_function:
             given += upstream + outputs
             self.backward_takes = parameters_of(kernel.backward_function, [*given, "state", "ctx"], given)
@@ -101,7 +102,7 @@ class Launcher:
             raise TypeError("`supports` must return True, False or a reason, not None")
         if isinstance(answer, str) or not answer:
             return answer or "it does not support this case"
-        missing = [name for name in changed_params if name not in self.forward_takes]
+        missing = [name for name in changed_params if name not in self.forward_takes + self.before_takes]
         return f"it does not take {', '.join(missing)}" if missing else None
 
     def prepare(self, stream: int) -> None:
@@ -135,6 +136,8 @@ class Launcher:
             # For a loss in T, autograd would narrow the f32 upstream gradient, and that copy is not the kernel's.
             dtype = self.output_dtypes.get(name.removeprefix("d_")) if self.autograd else None
             self.values[name] = self.buffers[name].detach().to(dtype or self.buffers[name].dtype)
+        if self.kernel.before:
+            self.kernel.before(**{name: self.values[name] for name in self.before_takes})
         if self.on_gpu:
             torch.cuda.reset_peak_memory_stats()
         self.idle_bytes = self.allocated("current")
