@@ -121,8 +121,10 @@ static bool check_fork(ug_search *search, const ug_names *line, const end *good,
     const ug_step *fork = ug_search_visit(search, line->items[0], error);
     if (fork == good->step)
         return true;
-    if (!fork || !check_measured(fork, "the commit at which the ends forked", error))
+    if (!fork)
         return false;
+    if (!check_measured(fork, "their fork", error))
+        return ug_fail(error, "--good is no ancestor of --bad, and %s", error->message);
     return ug_side_of(&search->watch, &fork->reading, &good->step->reading, &bad->step->reading) == UG_BEFORE ||
            ug_fail(error,
                    "the ends forked at %s, which is not like the good end, so the change is on the good end's own "
@@ -134,7 +136,7 @@ static ug_finding close_search(ug_search *search)
 {
     ug_finding finding = UG_FOUND_EXACTLY;
     for (int64_t i = 0; i < search->num_moves; i++) {
-        finding = search->moves[i].between.count > 0 ? UG_FOUND_RANGE : finding;
+        finding = ug_move_is_exact(&search->moves[i]) ? finding : UG_FOUND_RANGE;
         ug_names_free(&search->moves[i].between);
     }
     free(search->moves);

@@ -7,10 +7,15 @@
 
 typedef struct ug_move {
     const ug_step *before, *after;
-    ug_names between;     /* those that could not be placed, or were not tried; none for an exact finding */
-    const ug_step *merge; /* that brought it into the main line, or NULL */
-    bool branch_unsearched;
+    ug_names between;       /* those that could not be placed, or were not tried */
+    const ug_step *merge;   /* that brought it into the main line, or NULL */
+    bool branch_unsearched; /* `after` is a merge whose branch has no start that builds and lacks the change */
 } ug_move;
+
+static inline bool ug_move_is_exact(const ug_move *move)
+{
+    return move->between.count == 0 && !move->branch_unsearched;
+}
 
 typedef struct ug_search {
     ug_steps steps;

@@ -116,15 +116,14 @@ void ug_search_print(const ug_search *search, FILE *out)
         fprintf(out, "The %s moved more than once. The oldest change comes first.\n\n", search->watch.metric->name);
     for (const ug_move *move = search->moves; move < search->moves + search->num_moves; move++) {
         fputs(move > search->moves ? "\n" : "", out);
-        (move->between.count > 0 ? print_suspects : print_culprit)(search, move, out);
+        (ug_move_is_exact(move) ? print_culprit : print_suspects)(search, move, out);
         if (move->merge) {
             fputs("\nIt came in with the merge ", out);
             print_name(search, move->merge->name, "%h: %s", out);
             fputs("\n", out);
         }
         if (move->branch_unsearched)
-            fputs("\nThis is a merge, and the change may be on its branch. That could not be searched, since it does "
-                  "not start from a commit that builds and lacks the change.\n",
+            fputs("\nThe branch cannot be searched: the commit that it forked from was skipped, or has the change.\n",
                   out);
         print_figures(search, move, out);
     }

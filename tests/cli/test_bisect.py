@@ -140,6 +140,17 @@ def test_a_merge_is_blamed_only_if_its_branch_is_good(history, bisect, on_branch
     assert ("came in with the merge" in done.stdout) == on_branch
 
 
+def test_a_branch_that_cannot_be_searched_gives_no_culprit(history, bisect):
+    history.commit("syntax")
+    history.commit("gradient")
+    history.commit(parents=[0])
+    history.commit("gradient", parents=[2, 1])
+    history.check_out()
+    done = bisect(good="c2", status=1)
+    assert culprits(done) == []
+    assert "Change 3, or a commit that it merges" in done.stdout
+
+
 def test_ends_on_two_branches_are_searched_from_their_fork(history, bisect):
     history.commit()
     history.commit("gradient")
