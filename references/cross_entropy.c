@@ -1,34 +1,19 @@
-/* A row whose target is ignore_index has loss and gradient 0. For another, with logits a and the one-hot h of its
- * target,
- *
- *     z = s a and J = s;  under a softcap c:  t = tanh(s a / c), z = c t and J = s (1 - t^2)
- *     l = lse(z) - (1 - e) z[target] - e mean(z) + k lse(z)^2
- *     d_logits = u J ((1 + 2 k lse(z)) softmax(z) - (1 - e) h - e / vocab)
- *
- * where s is logit_scale, e is label_smoothing, k is z_loss, and u is the row's d_loss, over the count for a mean. */
-#include "common/softmax.h"
+/* common/class_loss.h has each row's loss and its gradient. d_logits is that gradient times the row's d_loss, over the
+ * count of rows for a mean. */
+#include "common/class_loss.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 enum { ROWS, VOCAB, REDUCTION, IGNORE_INDEX, LABEL_SMOOTHING, SOFTCAP, Z_LOSS, LOGIT_SCALE };
-enum { MEAN, SUM, NONE };
 enum { LOGITS, TARGET, D_LOSS, LOSS, D_LOGITS };
 enum { AT_SCALE, AT_D_LOSS, AT_LOSS, AT_ROW_LOSS, AT_UNIT_GRADIENT, AT_COMPLEMENT, AT_LOG_P, AT_PARTS };
 enum { LOSSES, SMOOTHING_TERMS }; /* totals */
 
-static const char *const reductions[] = {[MEAN] = "mean", [SUM] = "sum", [NONE] = "none", NULL};
-
 static const ug_param params[] = {
     [ROWS] = {"rows", UG_DIM},
     [VOCAB] = {"vocab", UG_DIM},
-    [REDUCTION] = {"reduction", UG_CHOICE, MEAN, "a mean is over the rows not ignored, and 0 if there are none",
-                   reductions},
-    [IGNORE_INDEX] = {"ignore_index", UG_INT, -100, "a row with this target has loss and gradient 0"},
-    [LABEL_SMOOTHING] = {"label_smoothing", UG_FLOAT, 0, "the share of the target spread over all classes"},
-    [SOFTCAP] = {"softcap", UG_FLOAT, 0, "c: logits become c tanh(logits / c); 0 is off"},
-    [Z_LOSS] = {"z_loss", UG_FLOAT, 0, "adds this times the square of each row's log-sum-exp"},
-    [LOGIT_SCALE] = {"logit_scale", UG_FLOAT, 1, "multiplies the logits first"},
+    [REDUCTION] = LOSS_PARAMS,
     {0},
 };
 
@@ -82,17 +67,9 @@ static const ug_contract contracts[] = {
     {0},
 };
 
-static int64_t target_of(const ug_tensor *target, int64_t row)
+static loss_rule rule_of(const ug_case *c)
 {
-    return (int64_t)ug_tensor_get(target, row);
-}
-
-static int64_t count_rows(const ug_case *c, const ug_tensor *target)
-{
-    int64_t count = 0;
-    for (int64_t row = 0; row < ug_int(c, ROWS); row++)
-        count += target_of(target, row) != ug_int(c, IGNORE_INDEX);
-    return count;
+    return loss_rule_of(c, VOCAB, REDUCTION);
 }
 
 /* For a mean, x over the count of rows. */
@@ -103,50 +80,29 @@ static ug_val over_count(ug_ref *r, ug_val x, const double *count)
     return ug_may_round(r, AT_PARTS, ug_div(r, x, ug_may_round(r, AT_PARTS, ug_constant(r, *count))));
 }
 
-static ug_val kept_share(ug_ref *r)
-{
-    return ug_sub(r, ug_constant(r, 1), ug_scalar(r, LABEL_SMOOTHING));
-}
-
-static ug_val spread_share(ug_ref *r)
-{
-    return ug_div(r, ug_scalar(r, LABEL_SMOOTHING), ug_constant(r, ug_case_in(r)->params[VOCAB]));
-}
-
 /* One row's softmax, and what the two ways on from it both need. */
 typedef struct row {
     ug_span span;
-    ug_val z, hot, d_loss;
-    ug_val cap_slope; /* 1 - t^2, or NULL */
+    loss_rule rule;
+    capped logits;
+    ug_val hot, d_loss;
     softmax s;
 } row;
 
 /* The formula as it stands. Returns the gradient in s a. */
 static ug_val fused_row(ug_ref *r, const row *w)
 {
-    const ug_case *c = ug_case_in(r);
-    ug_val loss = w->s.target_loss, p = w->s.p, wanted = w->hot;
-    if (ug_float(c, LABEL_SMOOTHING) > 0) {
-        ug_val uniform_loss = ug_sub(r, w->s.lse, ug_row_mean(r, w->z));
-        loss = ug_add(r, ug_mul(r, loss, kept_share(r)), ug_mul(r, uniform_loss, ug_scalar(r, LABEL_SMOOTHING)));
-        wanted = ug_add(r, ug_mul(r, wanted, kept_share(r)), spread_share(r));
-    }
-    if (ug_float(c, Z_LOSS) > 0) {
-        ug_val pull = ug_mul(r, ug_scalar(r, Z_LOSS), w->s.lse);
-        loss = ug_add(r, loss, ug_mul(r, pull, w->s.lse));
-        p = ug_mul(r, p, ug_add(r, ug_constant(r, 1), ug_add(r, pull, pull)));
-    }
+    ug_val loss = row_loss(r, &w->rule, w->logits.z, &w->s);
     loss = ug_may_overflow(r, AT_ROW_LOSS, over_count(r, loss, ug_context(r)));
-    if (ug_int(c, REDUCTION) == NONE)
+    if (w->rule.reduction == NONE)
         ug_expect(r, LOSS, w->span, loss);
     else
         ug_accumulate(r, LOSSES, loss);
 
+    ug_val hot_error = NULL;
     if (ug_allows(r, AT_COMPLEMENT))
-        wanted = ug_add(r, wanted, complement_error(r, &w->s, w->hot, ug_int(c, VOCAB)));
-    ug_val gradient = ug_sub(r, p, wanted);
-    if (w->cap_slope)
-        gradient = ug_mul(r, gradient, w->cap_slope);
+        hot_error = complement_error(r, w->hot, ug_constant(r, -expm1(-ug_peek(r, w->s.target_loss))), w->rule.vocab);
+    ug_val gradient = unit_gradient(r, &w->rule, w->logits, &w->s, w->hot, hot_error);
     if (!ug_allows(r, AT_UNIT_GRADIENT) || ug_peek(r, w->d_loss) == 1)
         return ug_mul(r, gradient, over_count(r, w->d_loss, ug_context(r)));
     return ug_mul(r, ug_may_round(r, AT_UNIT_GRADIENT, over_count(r, gradient, ug_context(r))), w->d_loss);
@@ -159,8 +115,9 @@ static ug_val join_parts(ug_ref *r, ug_val at_target, ug_val everywhere, const d
         at_target = ug_div(r, at_target, ug_constant(r, *count));
     if (!everywhere)
         return at_target;
-    ug_val first = ug_mul(r, ug_may_round(r, AT_PARTS, at_target), kept_share(r));
-    ug_val second = ug_mul(r, over_count(r, everywhere, count), spread_share(r));
+    const loss_rule rule = rule_of(ug_case_in(r));
+    ug_val first = ug_mul(r, ug_may_round(r, AT_PARTS, at_target), kept_share(r, &rule));
+    ug_val second = ug_mul(r, over_count(r, everywhere, count), spread_share(r, &rule));
     return ug_add(r, ug_may_round(r, AT_PARTS, first), ug_may_round(r, AT_PARTS, second));
 }
 
@@ -172,7 +129,7 @@ static ug_val eager_row(ug_ref *r, const row *w)
     const bool smoothed = ug_float(c, LABEL_SMOOTHING) > 0;
     ug_val everywhere = NULL;
     if (smoothed) {
-        ug_val surprise = ug_may_round(r, AT_LOG_P, ug_sub(r, w->s.lse, w->z));
+        ug_val surprise = ug_may_round(r, AT_LOG_P, ug_sub(r, w->s.lse, w->logits.z));
         everywhere = ug_may_round(r, AT_PARTS, ug_row_sum(r, surprise));
     }
     if (ug_int(c, REDUCTION) == NONE) {
@@ -186,8 +143,8 @@ static ug_val eager_row(ug_ref *r, const row *w)
 
     if (!smoothed)
         return ug_mul(r, ug_sub(r, w->s.p, w->hot), ug_shared(r, over_count(r, w->d_loss, count)));
-    ug_val at_target = over_count(r, ug_may_round(r, AT_PARTS, ug_mul(r, w->d_loss, kept_share(r))), count);
-    ug_val at_each = over_count(r, ug_may_round(r, AT_PARTS, ug_mul(r, w->d_loss, spread_share(r))), count);
+    ug_val at_target = over_count(r, ug_may_round(r, AT_PARTS, ug_mul(r, w->d_loss, kept_share(r, &w->rule))), count);
+    ug_val at_each = over_count(r, ug_may_round(r, AT_PARTS, ug_mul(r, w->d_loss, spread_share(r, &w->rule))), count);
     ug_val wanted = ug_shared(r, ug_may_round(r, AT_PARTS, ug_add(r, ug_mul(r, w->hot, at_target), at_each)));
     return ug_sub(r, ug_mul(r, w->s.p, ug_row_sum(r, wanted)), wanted);
 }
@@ -204,17 +161,14 @@ static void one_row(ug_ref *r, ug_span span)
         return;
     }
 
-    row w = {.span = span, .z = ug_load(r, LOGITS, span), .hot = ug_one_hot(r, ug_int(c, VOCAB), target)};
+    row w = {.span = span, .rule = rule_of(c), .hot = ug_one_hot(r, ug_int(c, VOCAB), target)};
+    ug_val z = ug_load(r, LOGITS, span);
     w.d_loss = ug_shared(r, ug_may_round(r, AT_D_LOSS, ug_load(r, D_LOSS, per_row ? span : UG_ALL)));
     /* Under a scale such as 1.5, the products fall on a few places between neighbours of T, not evenly. */
     if (scaled)
-        w.z = ug_shared(r, ug_may_round(r, AT_SCALE, ug_mul(r, w.z, ug_scalar(r, LOGIT_SCALE))));
-    if (ug_float(c, SOFTCAP) > 0) {
-        ug_val t = ug_tanh(r, ug_div(r, w.z, ug_scalar(r, SOFTCAP)));
-        w.z = ug_mul(r, t, ug_scalar(r, SOFTCAP));
-        w.cap_slope = ug_sub(r, ug_constant(r, 1), ug_mul(r, t, t));
-    }
-    w.s = softmax_of(r, w.z, ug_int(c, VOCAB), target, AT_LOG_P);
+        z = ug_shared(r, ug_may_round(r, AT_SCALE, ug_mul(r, z, ug_scalar(r, LOGIT_SCALE))));
+    w.logits = soft_cap(r, &w.rule, z);
+    w.s = softmax_of(r, w.logits.z, ug_int(c, VOCAB), target, AT_LOG_P);
 
     ug_val gradient = ug_allows(r, AT_PARTS) ? eager_row(r, &w) : fused_row(r, &w);
     if (scaled)
@@ -224,7 +178,8 @@ static void one_row(ug_ref *r, ug_span span)
 
 static void reference(ug_ref *r, const ug_case *c)
 {
-    const double count = fmax((double)count_rows(c, ug_input(r, TARGET)), 1);
+    const loss_rule rule = rule_of(c);
+    const double count = fmax((double)count_rows(&rule, ug_input(r, TARGET)), 1);
     ug_stage(r, ug_int(c, ROWS), 1, one_row, &count);
     if (ug_int(c, REDUCTION) == NONE)
         return;
@@ -238,12 +193,7 @@ static void reference(ug_ref *r, const ug_case *c)
 
 static bool check_params(const ug_case *c, ug_error *error)
 {
-    if (c->params[LABEL_SMOOTHING] < 0 || c->params[LABEL_SMOOTHING] > 1)
-        return ug_fail(error, "label_smoothing must be in [0, 1], but is %g", c->params[LABEL_SMOOTHING]);
-    for (int param = SOFTCAP; param <= Z_LOSS; param++)
-        if (c->params[param] < 0)
-            return ug_fail(error, "%s must not be negative, but is %g", params[param].name, c->params[param]);
-    return true;
+    return check_loss_params(c, REDUCTION, error);
 }
 
 static const char *no_masks(const ug_case *c)
@@ -256,16 +206,15 @@ static const char *no_masks(const ug_case *c)
 /* An ignored row may hold anything. */
 static bool check_inputs(const ug_case *c, const ug_tensor *inputs, ug_error *error)
 {
-    const int64_t vocab = ug_int(c, VOCAB);
+    const loss_rule rule = rule_of(c);
+    if (!check_targets(&rule, &inputs[TARGET], error))
+        return false;
     for (int64_t i = 0; i < ug_int(c, ROWS); i++) {
         const int64_t target = target_of(&inputs[TARGET], i);
         if (target == ug_int(c, IGNORE_INDEX))
             continue;
-        if (target < 0 || target >= vocab)
-            return ug_fail(error, "target[%lld] is %lld: it must be in [0, %lld) or be ignore_index, %lld",
-                           (long long)i, (long long)target, (long long)vocab, (long long)ug_int(c, IGNORE_INDEX));
         double *logits = read_row(&inputs[LOGITS], i, error);
-        const bool ok = logits && check_logits("logits", i, logits, vocab, target, no_masks(c), error);
+        const bool ok = logits && check_logits("logits", i, logits, rule.vocab, target, no_masks(c), error);
         free(logits);
         if (!ok)
             return false;
@@ -275,18 +224,20 @@ static bool check_inputs(const ug_case *c, const ug_tensor *inputs, ug_error *er
 
 static ug_work least_work(const ug_case *c, const ug_tensor *inputs)
 {
-    const double count = (double)count_rows(c, &inputs[TARGET]), vocab = c->params[VOCAB];
+    const loss_rule rule = rule_of(c);
+    const double count = (double)count_rows(&rule, &inputs[TARGET]), vocab = c->params[VOCAB];
     return (ug_work){(count + c->params[ROWS]) * vocab * (double)ug_dtype_bytes(c->dtype), 8 * count * vocab};
+}
+
+static loss_inputs loss_inputs_of(ug_inputs *in, const ug_case *c)
+{
+    return (loss_inputs){in, rule_of(c), TARGET, D_LOSS};
 }
 
 static void normal(ug_inputs *in, const ug_case *c)
 {
     ug_fill_normal(in, LOGITS, 0, 2);
-    ug_fill_integers(in, TARGET, 0, ug_int(c, VOCAB) - 1);
-    if (ug_int(c, REDUCTION) == NONE)
-        ug_fill_normal(in, D_LOSS, 0, 1);
-    else
-        ug_fill_constant(in, D_LOSS, 1);
+    fill_targets(loss_inputs_of(in, c));
 }
 
 static void reshape_rows(ug_inputs *in, const ug_case *c, int64_t (*reshape)(logit_row))
@@ -324,10 +275,7 @@ static void rising(ug_inputs *in, const ug_case *c)
 static void ignored(ug_inputs *in, const ug_case *c)
 {
     normal(in, c);
-    ug_fill_uniform(in, D_LOSS, 0.25, 3);
-    for (int64_t i = 0; i < ug_int(c, ROWS); i++)
-        if (i == 1 || (i > 1 && ug_draw(in, 3) == 0))
-            ug_put(in, TARGET, 0, i, c->params[IGNORE_INDEX]);
+    ignore_some_rows(loss_inputs_of(in, c));
 }
 
 static void all_ignored(ug_inputs *in, const ug_case *c)
@@ -338,9 +286,8 @@ static void all_ignored(ug_inputs *in, const ug_case *c)
 
 static void few_rows(ug_inputs *in, const ug_case *c)
 {
-    all_ignored(in, c);
-    for (int64_t turn = 0; turn < 8; turn++)
-        ug_put(in, TARGET, 0, ug_edge(in, ug_int(c, ROWS), turn), (double)ug_draw(in, ug_int(c, VOCAB)));
+    normal(in, c);
+    count_few_rows(loss_inputs_of(in, c));
 }
 
 static void loss_scaled(ug_inputs *in, const ug_case *c)

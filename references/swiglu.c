@@ -1,20 +1,16 @@
-/* With g = min(gate, L), u = clamp(up, -L, L) + up_offset, s = sigmoid(alpha g) and a = g s,
- *
- *     y = a u        d_gate = d_y u s (1 + alpha g (1 - s)) [gate <= L]        d_up = d_y a [|up| <= L] */
+/* common/swish.h has the formula. */
 #include "common/gated.h"
+#include "common/swish.h"
 
 #include <float.h>
 #include <math.h>
 
 enum { LIMIT = NUM_GATED_PARAMS, ALPHA, UP_OFFSET };
-enum { AT_ACTIVATED, AT_D_ACTIVATED };
 
 static const ug_param params[] = {
     [ROWS] = {"rows", UG_DIM},
     [WIDTH] = {"width", UG_DIM},
-    [LIMIT] = {"limit", UG_FLOAT, 0, "L: clamps gate from above and up on both sides; 0 is off; 7 in gpt-oss"},
-    [ALPHA] = {"alpha", UG_FLOAT, 1, "scales the sigmoid's argument; 1.702 in gpt-oss"},
-    [UP_OFFSET] = {"up_offset", UG_FLOAT, 0, "added to up after the clamp; 1 in gpt-oss"},
+    [LIMIT] = SWISH_PARAMS,
     {0},
 };
 
@@ -32,25 +28,10 @@ static const ug_contract contracts[] = {
 
 static void gate_rows(ug_ref *r, ug_span rows)
 {
-    const ug_case *c = ug_case_in(r);
-    const double limit = ug_float(c, LIMIT);
-    const bool clamped = limit > 0;
-    ug_val gate = ug_load(r, GATE, rows), up = ug_load(r, UP, rows), d_y = ug_load(r, D_Y, rows);
-    ug_val one = ug_constant(r, 1);
-
-    ug_val g = clamped ? ug_clamp(r, gate, -INFINITY, limit) : gate;
-    ug_val u = clamped ? ug_clamp(r, up, -limit, limit) : up;
-    u = ug_float(c, UP_OFFSET) == 0 ? u : ug_add(r, u, ug_scalar(r, UP_OFFSET));
-    ug_val z = ug_float(c, ALPHA) == 1 ? g : ug_mul(r, g, ug_scalar(r, ALPHA));
-    ug_val s = ug_sigmoid(r, z);
-    ug_val a = ug_may_round(r, AT_ACTIVATED, ug_mul(r, g, s));
-    ug_val slope = ug_mul(r, s, ug_add(r, one, ug_mul(r, z, ug_sub(r, one, s))));
-    ug_val d_g = ug_mul(r, ug_may_round(r, AT_D_ACTIVATED, ug_mul(r, d_y, u)), slope);
-    ug_val d_u = ug_mul(r, d_y, a);
-
-    ug_expect(r, Y, rows, ug_mul(r, a, u));
-    ug_expect(r, D_GATE, rows, clamped ? ug_mul(r, d_g, ug_inside(r, gate, -INFINITY, limit)) : d_g);
-    ug_expect(r, D_UP, rows, clamped ? ug_mul(r, d_u, ug_inside(r, up, -limit, limit)) : d_u);
+    const swished s = swish(r, LIMIT, ug_load(r, GATE, rows), ug_load(r, UP, rows), ug_load(r, D_Y, rows));
+    ug_expect(r, Y, rows, s.y);
+    ug_expect(r, D_GATE, rows, s.d_gate);
+    ug_expect(r, D_UP, rows, s.d_up);
 }
 
 static void reference(ug_ref *r, const ug_case *c)
@@ -60,7 +41,7 @@ static void reference(ug_ref *r, const ug_case *c)
 
 static bool check_params(const ug_case *c, ug_error *error)
 {
-    return c->params[LIMIT] >= 0 || ug_fail(error, "limit must not be negative, but is %g", c->params[LIMIT]);
+    return check_limit(c, LIMIT, error);
 }
 
 static ug_work least_work(const ug_case *c, const ug_tensor *inputs)
@@ -83,10 +64,9 @@ static void all_gates(ug_inputs *in, const ug_case *c)
 
 static void extremes(ug_inputs *in, const ug_case *c)
 {
-    static const double gates[] = {100, -100, -1.2785, 20, -20, 0, 88.5, -88.5, 89, -89, -87, 17, -104};
     gated_normal(in, c);
     for (int64_t i = 0; i < gated_elements(c); i++) {
-        const double gate = gates[i % UG_COUNT(gates)];
+        const double gate = extreme_gate(i);
         gated_put(in, c, GATE, i, gate);
         if (gate == 20)
             gated_put(in, c, UP, i, 20);
@@ -95,18 +75,15 @@ static void extremes(ug_inputs *in, const ug_case *c)
 
 static const char *needs_limit(const ug_case *c)
 {
-    return c->params[LIMIT] > 0 && c->params[LIMIT] <= 64 ? NULL : "it needs a limit, of at most 64";
+    return limit_unfit(c, LIMIT);
 }
 
 static void at_limit(ug_inputs *in, const ug_case *c)
 {
-    const double at = ug_round_to(ug_float(c, LIMIT), c->dtype), step = ug_ulp(at, c->dtype);
-    const double values[] = {at, at + step, at - step, -at, -at - step, -at + step, 2 * at};
-    const int count = UG_COUNT(values);
     gated_normal(in, c);
     for (int64_t i = 0; i < gated_elements(c); i++) {
-        gated_put(in, c, GATE, i, values[i % count]);
-        gated_put(in, c, UP, i, values[(i + i / count) % count]);
+        gated_put(in, c, GATE, i, near_limit(c, LIMIT, i).gate);
+        gated_put(in, c, UP, i, near_limit(c, LIMIT, i).up);
     }
 }
 

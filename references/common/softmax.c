@@ -32,23 +32,28 @@ softmax softmax_of(ug_ref *r, ug_val z, int64_t vocab, int64_t target, int log_p
     return s;
 }
 
+ug_val probabilities(ug_ref *r, ug_val z, ug_val lse)
+{
+    return ug_exp(r, ug_sub(r, ug_reworked(r, z, BASE_CHANGE_ROUNDINGS), lse));
+}
+
 /* The terms' own errors are the same in both sums, and p's budget has them already. */
-ug_val complement_error(ug_ref *r, const softmax *s, ug_val hot, int64_t vocab)
+ug_val complement_error(ug_ref *r, ug_val hot, ug_val complement, int64_t vocab)
 {
     const int roundings = 2 * (int)sum_depth(vocab) + QUOTIENT_ROUNDINGS;
     ug_val relative = ug_sub(r, ug_reworked(r, hot, roundings), hot);
-    return ug_mul(r, relative, ug_constant(r, -expm1(-ug_peek(r, s->target_loss))));
+    return ug_mul(r, relative, complement);
 }
 
 static void put(logit_row row, int64_t col, double value)
 {
-    ug_put(row.in, row.tensor, row.row, col, value);
+    ug_put(row.in, row.tensor, row.is_column ? col : row.row, row.is_column ? row.row : col, value);
 }
 
 static void shift(logit_row row, double by)
 {
     for (int64_t col = 0; col < row.vocab; col++)
-        put(row, col, ug_get(row.in, row.tensor, row.row, col) + by);
+        put(row, col, ug_get(row.in, row.tensor, row.is_column ? col : row.row, row.is_column ? row.row : col) + by);
 }
 
 int64_t make_confident(logit_row row)

@@ -14,15 +14,19 @@ typedef struct softmax {
 /* z is one row. At `log_p_point`, a kernel may round z - lse and take both p and the loss from that. */
 softmax softmax_of(ug_ref *r, ug_val z, int64_t vocab, int64_t target, int log_p_point);
 
-/* A row of zeros whose budget, at the target, is the error of 1 - p as the other classes' sum over the whole sum. */
-ug_val complement_error(ug_ref *r, const softmax *s, ug_val hot, int64_t vocab);
+/* The softmax again, element by element, from each row's lse. */
+ug_val probabilities(ug_ref *r, ug_val z, ug_val lse);
+
+/* Zeros whose budget, at the target, is the error of `complement`, 1 - p, as the other classes' sum over the whole. */
+ug_val complement_error(ug_ref *r, ug_val hot, ug_val complement, int64_t vocab);
 
 /* One row of logits that a pattern is reshaping. It holds random values to start with. */
 typedef struct logit_row {
     ug_inputs *in;
     int tensor;
     int64_t row, vocab;
-    int64_t turn; /* picks among the variations */
+    int64_t turn;   /* picks among the variations */
+    bool is_column; /* of the tensor */
 } logit_row;
 
 /* Each returns the row's target. */
