@@ -1,4 +1,4 @@
-/* The histogram of each kernel's errors, at an op's largest case. */
+/* The histogram of each kernel's errors, at an op's largest case and at its first that fails. */
 #include "analysis/charts.h"
 #include "analysis/figures.h"
 
@@ -21,11 +21,19 @@ static ug_label show_place(int place)
     return label;
 }
 
-static ug_label show_fraction(double share)
+/* From 1 down to below the shortest column. */
+static void add_decades(ug_plot *plot)
 {
-    ug_label label;
-    snprintf(label.text, sizeof label.text, share >= 1e-4 ? "%g" : "%.0e", share);
-    return label;
+    double least = 0.01;
+    for (const ug_series *series = plot->series; series < plot->series + plot->num_series; series++)
+        for (int64_t i = 0; i < series->num_points; i++)
+            least = fmin(least, series->points[i].y);
+    const int decades = (int)fmin(ceil(-log10(least / 2)), 20), step = decades > 8 ? 2 : 1;
+    for (int decade = 0; decade <= decades; decade += step) {
+        char *text = decade < 4 ? ug_format("%g%%", pow(10, 2 - decade)) : ug_format("1e-%d", decade);
+        ug_axis_tick(&plot->y, pow(10, -decade), text);
+        free(text);
+    }
 }
 
 /* Gives the number of places that it needs. */
@@ -52,7 +60,7 @@ static void add_histogram(ug_charts *charts, const ug_group *of_case)
 {
     ug_plot *plot = ug_chart_new(charts, of_case->results[0]->op, "errors", "errors of all outputs");
     plot->x = (ug_axis){"error in ulps, up to"};
-    plot->y = (ug_axis){"share of elements", UG_LOG10, show_fraction};
+    plot->y = (ug_axis){"share of elements", UG_LOG10, .grid = true};
     ug_chart_name_case(plot, of_case->results[0]);
     const int64_t count = ug_chart_fit_series(plot, of_case->count);
     int places = LEAST_PLACES;
@@ -68,6 +76,7 @@ static void add_histogram(ug_charts *charts, const ug_group *of_case)
     }
     for (int place = 0; place < places; place++)
         ug_axis_tick(&plot->x, place, show_place(place).text);
+    add_decades(plot);
 }
 
 static bool has_bins(const ug_result *result)
@@ -78,12 +87,35 @@ static bool has_bins(const ug_result *result)
     return false;
 }
 
+static char *dtype_key(const ug_result *result)
+{
+    return ug_copy(ug_or_empty(result->dtype));
+}
+
+static bool any_beyond_budget(const ug_group *results)
+{
+    for (int64_t i = 0; i < results->count; i++)
+        if (results->results[i]->budget_used > 1 || results->results[i]->spread_used > 1)
+            return true;
+    return false;
+}
+
+/* The largest case is of the first dtype, since the widest would always win. */
 void ug_chart_errors(ug_charts *charts, const ug_group *of_op)
 {
     ug_group judged = ug_group_select(of_op, has_bins);
+    if (judged.count == 0)
+        return;
+    ug_groups dtypes = ug_group_split(&judged, dtype_key), of_first = ug_group_split(&dtypes.items[0], ug_row_key);
     ug_groups cases = ug_group_split(&judged, ug_row_key);
-    if (cases.count > 0)
-        add_histogram(charts, ug_largest_case(&cases));
+    const ug_group *largest = ug_largest_case(&of_first), *failing = NULL;
+    add_histogram(charts, largest);
+    for (int64_t i = 0; !failing && i < cases.count; i++)
+        failing = any_beyond_budget(&cases.items[i]) ? &cases.items[i] : NULL;
+    if (failing && !any_beyond_budget(largest))
+        add_histogram(charts, failing);
     ug_groups_free(&cases);
+    ug_groups_free(&of_first);
+    ug_groups_free(&dtypes);
     ug_group_free(&judged);
 }

@@ -65,7 +65,8 @@ static ug_axis axis_of(const timeline *t)
 
 static ug_point time_of(const ug_result *result)
 {
-    return (ug_point){.y = result->time_ns, .low = result->time_q1_ns, .high = result->time_q3_ns};
+    return (ug_point){
+        .y = ug_is_charted(result) ? result->time_ns : NAN, .low = result->time_q1_ns, .high = result->time_q3_ns};
 }
 
 static ug_point error_of(const ug_result *result)

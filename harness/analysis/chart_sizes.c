@@ -112,10 +112,8 @@ static void chart(ug_charts *charts, const ug_group *results, const char *kind, 
     if (!charts->varies.device)
         plot->subtitle = ug_copy(results->results[0]->device);
     add_series(charts, plot, results, y_of);
-    if (y_of != memory_of) {
+    if (y_of != memory_of && !ug_chart_note_emulation(plot, results))
         add_limits(charts, plot, results, y_of);
-        ug_chart_note_emulation(plot, results);
-    }
 }
 
 static bool has_time(const ug_result *result)

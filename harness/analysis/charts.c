@@ -37,12 +37,14 @@ int64_t ug_chart_fit_series(ug_plot *plot, int64_t count)
     return UG_MIN(count, UG_MOST_SERIES);
 }
 
-void ug_chart_note_emulation(ug_plot *plot, const ug_group *results)
+bool ug_chart_note_emulation(ug_plot *plot, const ug_group *results)
 {
     ug_group emulated = ug_group_select(results, ug_result_is_emulated);
     if (emulated.count > 0)
         ug_append(&plot->subtitle, "; ", "emulated times say nothing of a GPU");
+    const bool all = emulated.count == results->count;
     ug_group_free(&emulated);
+    return all;
 }
 
 void ug_chart_name_case(ug_plot *plot, const ug_result *result)

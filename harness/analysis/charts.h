@@ -35,7 +35,7 @@ static inline bool ug_is_charted(const ug_result *result)
 ug_plot *ug_chart_new(ug_charts *charts, const char *topic, const char *kind, const char *title);
 int ug_chart_colour(const ug_charts *charts, const ug_plot *plot, const ug_result *result);
 int64_t ug_chart_fit_series(ug_plot *plot, int64_t count); /* how many to draw; the subtitle says if not all */
-void ug_chart_note_emulation(ug_plot *plot, const ug_group *results);
+bool ug_chart_note_emulation(ug_plot *plot, const ug_group *results); /* true if all are emulated */
 void ug_chart_name_case(ug_plot *plot, const ug_result *result);
 const ug_group *ug_largest_case(const ug_groups *cases); /* by its inputs; NULL if there is none */
 

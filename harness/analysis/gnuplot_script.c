@@ -126,14 +126,14 @@ static void print_axis(ug_script *script, char name, const ug_axis *axis, range 
     if (axis->num_ticks == 0)
         (is_log(axis) ? choose_log_ticks : choose_linear_ticks)(&chosen.x, r);
     const ug_axis *ticked = axis->num_ticks > 0 ? axis : &chosen.x;
-    const double lift = name == 'x' ? 0.25 : 0; /* in lines; it parts the title from the legend */
+    const double lift = name == 'x' ? 0.25 : 0; /* in lines: gnuplot sets these far below the axis */
     if (is_log(axis))
         fprintf(script->out, "set logscale %c\n", name);
     if (axis->num_ticks == 0 || axis->grid)
         fprintf(script->out, "set grid %ctics back lt 1 lc rgb " FAINT_INK "\n", name);
     fprintf(script->out, "set %crange [%.17e:%.17e]\n", name, r.low, r.high);
     fprintf(script->out, "set %clabel %s offset 0, %g tc rgb " INK "\n", name,
-            ug_script_text(script, axis->title, LONGEST_TITLE).text, 3 * lift);
+            ug_script_text(script, axis->title, LONGEST_TITLE).text, 2.5 * lift);
     fprintf(script->out, "set %ctics nomirror scale 0 offset 0, %g tc rgb " INK " (", name, lift);
     for (int64_t i = 0; i < ticked->num_ticks; i++)
         fprintf(script->out, "%s%s %.17e", i ? ", " : "",
@@ -232,12 +232,13 @@ static int legend_rows(const ug_plot *plot)
 void ug_script_plot(ug_script *script, const ug_plot *plot, int64_t number)
 {
     FILE *out = script->out;
-    const int height = (plot->height ? plot->height : HEIGHT) + LEGEND_ROW * legend_rows(plot);
+    const int rows = legend_rows(plot), height = (plot->height ? plot->height : HEIGHT) + LEGEND_ROW * rows;
     fprintf(out, "reset\nset terminal svg size %d, %d noenhanced font 'Helvetica,12' name 'plot%lld'\nset output\n",
             WIDTH, height, (long long)number);
-    fputs("set encoding utf8\nset border 3 lc rgb " INK "\nset tmargin 3.2\nset rmargin 3\n"
-          "set key below Left reverse samplen 1.5 width 1 tc rgb " INK "\n",
-          out);
+    fprintf(out, "set border 3 lc rgb " INK "\nset tmargin 3.2\nset rmargin 4\nset bmargin %g\n", 3.4 + rows);
+    fprintf(out,
+            "set key at screen 0.5, 0.01 center bottom vertical maxrows %d Left reverse samplen 1.5 tc rgb " INK "\n",
+            UG_MAX(rows, 1));
     fprintf(out, "set label %s at screen 0, 1 offset 1.5, -1 font 'Helvetica Bold,15' tc rgb " INK "\n",
             ug_script_text(script, plot->title, LONGEST_TITLE).text);
     fprintf(out, "set label %s at screen 0, 1 offset 1.5, -2.05 tc rgb " INK "\n",

@@ -18,7 +18,7 @@ typedef struct op_tables {
     ug_varying varies;
     ug_groups cases, kernels;
     int widths[NUM_FIGURES]; /* 0 for a figure that no result has */
-    int shape_width;
+    int shape_width, title_width;
 } op_tables;
 
 static ug_label show_figure(const op_tables *t, const ug_result *result, int figure)
@@ -116,7 +116,21 @@ static ug_sheet side_by_side(const op_tables *t, const ug_group *kernels, int64_
     return sheet;
 }
 
-/* Tables of the figures from `first` to before `end`: as few as fit in a pull request, each with as many kernels. */
+/* How many kernels, from `first` on, the next table takes: a like share for each of the fewest tables that fit in a
+ * pull request, without parting the devices of one kernel. */
+static int64_t kernels_across(const op_tables *t, int64_t first, int cell_width)
+{
+    const int64_t most = UG_MAX((TABLE_CHARACTERS - t->shape_width) / UG_MAX(cell_width, t->title_width + 3), 2);
+    const int64_t left = t->kernels.count - first, tables = (left + most - 1) / most;
+    const int64_t share = (left + tables - 1) / tables;
+    const ug_group *kernels = &t->kernels.items[first];
+    for (int64_t n = share; n > 0; n--)
+        if (n == left || !ug_same_text(kernels[n - 1].results[0]->kernel, kernels[n].results[0]->kernel))
+            return n;
+    return share;
+}
+
+/* Of the figures from `first` to before `end`. */
 static void add_tables(const op_tables *t, const char *heading, int first, int end)
 {
     char *caption = NULL;
@@ -128,13 +142,9 @@ static void add_tables(const op_tables *t, const char *heading, int first, int e
         cell_width += t->widths[f] ? t->widths[f] + 3 : 0;
         free(name);
     }
-    if (!caption)
-        return;
-    const int64_t count = t->kernels.count;
-    const int64_t most = UG_MAX((TABLE_CHARACTERS - t->shape_width) / UG_MAX(cell_width, 1), 2);
     char *escaped = ug_markdown_escape(caption);
-    for (int64_t k = 0, tables = (count + most - 1) / most; tables > 0; tables--) {
-        const int64_t across = (count - k + tables - 1) / tables;
+    for (int64_t k = 0, across = 0; caption && k < t->kernels.count; k += across) {
+        across = kernels_across(t, k, cell_width);
         ug_sheet sheet = side_by_side(t, &t->kernels.items[k], across, first, end);
         ug_part *part = first == TIME ? ug_comment_part(t->comment, UG_RANK_TIMES, "rows of times", "\n")
                                       : ug_comment_part(t->comment, UG_RANK_MEMORY, "rows of memory", "\n");
@@ -142,7 +152,6 @@ static void add_tables(const op_tables *t, const char *heading, int first, int e
             ug_append(&part->head, "", "%sEach cell: %s\n\n", first == TIME ? heading : "", escaped);
         part->follows = k > 0 || first != TIME;
         ug_part_table(part, &sheet);
-        k += across;
     }
     free(escaped);
     free(caption);
@@ -222,9 +231,11 @@ static char *heading_of(const op_tables *t, const ug_result *first)
 static void measure(op_tables *t, const ug_group *op)
 {
     for (int64_t i = 0; i < op->count; i++) {
-        char *shape = ug_name_shape(op->results[i], t->varies);
+        char *shape = ug_name_shape(op->results[i], t->varies), *title = ug_name_kernel(op->results[i], t->varies);
+        t->title_width = UG_MAX(t->title_width, (int)ug_count_characters(title));
         t->shape_width = UG_MAX(t->shape_width, (int)ug_count_characters(shape));
         free(shape);
+        free(title);
         for (int f = 0; ug_result_is_timed(op->results[i]) && f < NUM_FIGURES; f++)
             t->widths[f] = UG_MAX(t->widths[f], (int)strlen(show_figure(t, op->results[i], f).text));
     }

@@ -11,9 +11,9 @@ function element(tag, properties, ...children) {
   return made;
 }
 
-function menu(title, values, oninput) {
+function menu(title, values, onchange) {
   const options = [...values].sort(collator.compare).map((value) => new Option(value, value));
-  return element("select", { ariaLabel: title, oninput }, new Option(`${title}: all`, ""), ...options);
+  return element("select", { ariaLabel: title, onchange }, new Option(`${title}: all`, ""), ...options);
 }
 
 // A cell is "text", or ["text", value or null, "tone"].
@@ -21,13 +21,13 @@ const textOf = (cell) => (Array.isArray(cell) ? cell[0] : cell);
 const valueOf = (cell) => (Array.isArray(cell) ? cell[1] : null);
 const toneOf = (cell) => (Array.isArray(cell) && cell[2]) || "";
 
-// Blank cells come last, in both directions.
+// In both directions, figures come first, then text, then blanks.
 function byColumn(column, sign) {
+  const kindOf = (cell) => (valueOf(cell) !== null ? 0 : textOf(cell) ? 1 : 2);
   return (first, second) => {
     const a = first[column], b = second[column];
-    if (!textOf(a) || !textOf(b)) return !textOf(a) - !textOf(b);
-    const numeric = valueOf(a) !== null && valueOf(b) !== null;
-    return sign * (numeric ? valueOf(a) - valueOf(b) : collator.compare(textOf(a), textOf(b)));
+    if (kindOf(a) !== kindOf(b)) return kindOf(a) - kindOf(b);
+    return sign * (kindOf(a) === 0 ? valueOf(a) - valueOf(b) : collator.compare(textOf(a), textOf(b)));
   };
 }
 
