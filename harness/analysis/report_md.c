@@ -1,6 +1,7 @@
 /* The report for people: what `run` prints and what goes into a pull request. What needs attention comes first. */
 #include "analysis/figures.h"
 #include "analysis/formats.h"
+#include "analysis/paired.h"
 #include "analysis/runs.h"
 
 #include <stdlib.h>
@@ -199,6 +200,7 @@ void ug_report_md(FILE *out, const ug_report_data *data)
     ug_comment comment = {0};
     add_counts(&comment, data);
     add_failures(&comment, &data->latest, varies);
+    ug_md_paired(&comment, &data->latest);
     ug_md_timed(&comment, data);
     add_emulation_note(&comment, &data->latest);
     add_untimed(&comment, &data->latest);

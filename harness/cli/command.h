@@ -31,7 +31,8 @@ typedef struct cli_command {
     int (*run)(const cli_args *args, ug_error *error); /* with EXIT_USAGE or EXIT_INTERRUPTED, it sets the error */
 } cli_command;
 
-extern const cli_command cli_run, cli_check, cli_report, cli_explain, cli_bisect, cli_list, cli_describe, cli_doctor;
+extern const cli_command cli_run, cli_check, cli_report, cli_compare, cli_explain, cli_bisect, cli_list, cli_describe,
+    cli_doctor;
 
 /* argv[0] is the command's name. */
 int cli_execute(const cli_command *command, int argc, char **argv, ug_error *error);

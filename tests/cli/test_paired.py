@@ -29,13 +29,16 @@ def test_shipped_kernels_pair_with_themselves(sanitized):
 def test_an_old_build_that_cannot_be_timed_is_no_fault_of_the_new(ulpgate):
     for old, why in [("declines", "not today"), ("tires", "signal 6")]:
         done = ulpgate(*paired(ulpgate, old, "new", "--rounds", 20), status=2)
-        assert "1 pass" in done.stdout and "not paired: the old build" in done.stdout and why in done.stdout
+        assert "1 pass" in done.stdout
+        assert "not paired: the old build" in done.stdout
+        assert why in done.stdout
         assert "no result could be timed in both builds" in done.stderr
 
 
 def test_a_new_build_that_crashes_in_the_rounds_has_crashed(ulpgate):
     (result,) = ulpgate.results(*paired(ulpgate, "old", "tires", "--rounds", 40), status=1)
-    assert result["verdict"] == "crash" and "in the paired rounds" in result["reason"]
+    assert result["verdict"] == "crash"
+    assert "in the paired rounds" in result["reason"]
     assert not result["time_change"]
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-COMMANDS = ["run", "check", "report", "bisect", "list", "describe", "doctor"]
+COMMANDS = ["run", "check", "report", "compare", "bisect", "list", "describe", "doctor"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)
