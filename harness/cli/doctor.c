@@ -1,16 +1,27 @@
+#include "analysis/gnuplot.h"
 #include "cli/command.h"
 #include "core/parallel.h"
 #include "run/provenance.h"
 #include "worker/memory_file.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const cli_option options[] = {PLUGIN_OPTIONS, {0}};
 
+static void show_gnuplot(void)
+{
+    ug_error error;
+    char *version = ug_gnuplot_version(&error);
+    printf("Plots: %s%s\n", version ? "" : "none, since ", version ? version : error.message);
+    free(version);
+}
+
 static void show_harness(const ug_run *run)
 {
     printf("ulpgate %s, built by %s\nLibraries: %s\n", ug_version(), run->compiler, run->libraries);
+    show_gnuplot();
     printf("Host: %s, %d cores, %s of memory available\n\nPlugins:\n", run->cpu ? run->cpu : "a processor of no name",
            ug_num_cores(), ug_show_bytes((double)ug_available_memory()).text);
     for (int64_t i = 0; i < run->num_plugins; i++)
