@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { MOST_BARS = 40, BAR_PIXELS = 20, FRAME_PIXELS = 120 };
+enum { MOST_BARS = 40, BAR_PIXELS = 18, FRAME_PIXELS = 130 };
 #define GAP 0.7 /* between ops, in bars */
 
 static ug_plot *new_floor_plot(ug_charts *charts, const ug_result *result)
@@ -25,8 +25,19 @@ static int by_time(const void *left, const void *right)
     return a->time_ns != b->time_ns ? (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns) : (a > b) - (a < b);
 }
 
+/* Bars are labelled, so a colour can stand for a family: torch_eager and torch_compile have the same. */
+static int family_colour(ug_groups *families, const ug_result *result)
+{
+    char *family = ug_copy(ug_or_empty(result->kernel));
+    family[strcspn(family, "_")] = '\0';
+    ug_groups_add(families, family, result);
+    const int64_t place = ug_groups_find(families, family) - families->items;
+    free(family);
+    return (int)(place % UG_MOST_SERIES);
+}
+
 /* The fastest first, from `top` down. Gives the top of the next op. */
-static double add_bars(const ug_charts *charts, ug_plot *plot, const ug_group *of_case, double top)
+static double add_bars(const ug_charts *charts, ug_plot *plot, const ug_group *of_case, ug_groups *families, double top)
 {
     const int64_t count = UG_MIN(of_case->count, MOST_BARS);
     qsort(of_case->results, (size_t)of_case->count, sizeof(const ug_result *), by_time);
@@ -36,7 +47,7 @@ static double add_bars(const ug_charts *charts, ug_plot *plot, const ug_group *o
         const ug_label speedup = ug_show_ratio(ug_speedup_of(charts->data, result));
         char *note = ug_format("%s: %s%s%s", ug_or_empty(result->kernel), ug_show_time(result->time_ns).text,
                                *speedup.text ? ", " : "", speedup.text);
-        ug_series *bar = ug_plot_series(plot, NULL, UG_BARS, ug_chart_colour(charts, &(ug_plot){0}, result));
+        ug_series *bar = ug_plot_series(plot, NULL, UG_BARS, family_colour(families, result));
         ug_series_add(bar, (ug_point){1 / ug_time_over_floor(result), top - (double)i, .note = note});
     }
     plot->height = FRAME_PIXELS + (int)(BAR_PIXELS * ((double)count - top));
@@ -51,7 +62,7 @@ static bool has_floor(const ug_result *result)
 void ug_chart_floor(ug_charts *charts, const ug_group *of_device)
 {
     ug_group results = ug_group_select(of_device, has_floor);
-    ug_groups ops = ug_group_split(&results, ug_op_key);
+    ug_groups ops = ug_group_split(&results, ug_op_key), families = {0};
     ug_plot *plot = NULL;
     double top = 0;
     for (int64_t i = 0; i < ops.count; i++) {
@@ -61,9 +72,10 @@ void ug_chart_floor(ug_charts *charts, const ug_group *of_device)
             plot = new_floor_plot(charts, largest->results[0]);
             top = 0;
         }
-        top = add_bars(charts, plot, largest, top);
+        top = add_bars(charts, plot, largest, &families, top);
         ug_groups_free(&cases);
     }
+    ug_groups_free(&families);
     ug_groups_free(&ops);
     ug_group_free(&results);
 }

@@ -77,6 +77,11 @@ static void add_series(ug_charts *charts, ug_plot *plot, const ug_group *results
         add_kernel(plot, &lines.items[s], name, ug_chart_colour(charts, plot, first), y_of);
         free(name);
     }
+    bool any_apart = false;
+    for (int64_t s = 1; s < plot->num_series; s += 2)
+        any_apart |= plot->series[s].num_points > 0 && plot->series[s - 1].mark == UG_DOTTED_LINE;
+    if (any_apart)
+        ug_append(&plot->subtitle, "; ", "lone dots set other params");
     ug_groups_free(&lines);
 }
 

@@ -58,10 +58,9 @@ static void find_extents(const ug_plot *plot, range *x, range *y)
     }
 }
 
-/* With a margin around the data, which is `after` of its extent at the high end. */
-static range range_of(const ug_axis *axis, range r, double after)
+/* With a margin around the data, and `after` more at the high end: both as shares of its extent. */
+static range range_of(const ug_axis *axis, range r, double margin, double after)
 {
-    const double margin = axis->num_ticks > MOST_TICKS ? 0.015 : 0.05;
     for (int64_t i = 0; i < axis->num_ticks; i++)
         include(&r, axis->ticks[i].at, axis->ticks[i].at);
     if (isnan(r.low))
@@ -245,8 +244,8 @@ void ug_script_plot(ug_script *script, const ug_plot *plot, int64_t number)
             ug_script_text(script, plot->subtitle, LONGEST_SUBTITLE).text);
     range x, y;
     find_extents(plot, &x, &y);
-    x = range_of(&plot->x, x, room_for_notes(plot));
-    y = range_of(&plot->y, y, 0);
+    x = range_of(&plot->x, x, 0.04, room_for_notes(plot));
+    y = range_of(&plot->y, y, fmin(0.05, 16.0 / height), 0);
     print_axis(script, 'x', &plot->x, x);
     print_axis(script, 'y', &plot->y, y);
     print_notes(script, plot);

@@ -18,6 +18,22 @@ void ug_records_join(ug_records *to, ug_records *from)
     *from = (ug_records){0};
 }
 
+bool ug_records_filter(ug_records *records, const ug_names *globs, ug_error *error)
+{
+    int64_t kept = 0;
+    for (int64_t i = 0; i < records->num_results; i++) {
+        bool wanted = globs->count == 0;
+        for (int64_t g = 0; g < globs->count; g++)
+            wanted |= ug_glob(globs->items[g], ug_or_empty(records->results[i].id));
+        if (wanted)
+            records->results[kept++] = records->results[i];
+        else
+            ug_result_free(&records->results[i]);
+    }
+    records->num_results = kept;
+    return kept > 0 || globs->count == 0 || ug_fail(error, "no result's id matches --filter");
+}
+
 int ug_compare_runs(const ug_records *records, int64_t a, int64_t b)
 {
     const int order = strcmp(ug_or_empty(records->runs[a].started), ug_or_empty(records->runs[b].started));

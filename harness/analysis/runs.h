@@ -7,6 +7,9 @@
 /* Moves the runs and results of `from` to the end of `to`. */
 void ug_records_join(ug_records *to, ug_records *from);
 
+/* Keeps the results whose ids match any of the globs, if there are globs. Fails if that leaves none. */
+bool ug_records_filter(ug_records *records, const ug_names *globs, ug_error *error);
+
 /* Orders rows of the runs by when they started, and then by row. Negative if `a` is the earlier. */
 int ug_compare_runs(const ug_records *records, int64_t a, int64_t b);
 

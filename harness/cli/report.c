@@ -8,6 +8,7 @@
 static const cli_option options[] = {
     {"format", "NAME", "md (default), html, junit, csv or json"},
     {"baseline", "KERNEL", "also give each kernel's speed-up over this one"},
+    {"filter", "GLOB", "show only results whose id matches; * crosses /; may be repeated"},
     {"plots", "DIR", "also write the plots into this folder, as SVG files; needs gnuplot"},
     {0},
 };
@@ -23,7 +24,7 @@ static int run(const cli_args *args, ug_error *error)
         ok = ug_store_read(args->words.items[i], &records, error);
         ug_records_join(&all, &records);
     }
-    ok = ok && ug_report(stdout, &all, &report, error);
+    ok = ok && ug_records_filter(&all, cli_all(args, "filter"), error) && ug_report(stdout, &all, &report, error);
     ug_records_free(&all);
     return ok ? EXIT_PASSED : EXIT_USAGE;
 }

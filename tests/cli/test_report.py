@@ -57,6 +57,13 @@ def test_tables_show_the_latest_run_and_data_formats_all(ulpgate, tmp_path):
     assert [(row["run"], row["speedup"]) for row in rows] == [(0, 2), (0, 1), (0, 0.5), (1, 3), (1, 1)]
 
 
+def test_filters_choose_results_by_id(ulpgate, tmp_path):
+    store(tmp_path / "a.h5", [result(kernel) for kernel in "abc"])
+    kept = ulpgate.results("report", "a.h5", "--filter", "*/c", "--filter", "*/a")
+    assert [row["kernel"] for row in kept] == ["a", "c"]
+    assert "no result's id matches" in ulpgate("report", "a.h5", "--filter", "*/d", status=2).stderr
+
+
 def test_one_bad_file_among_several_prints_nothing(ulpgate, tmp_path):
     store(tmp_path / "a.h5", [result()])
     done = ulpgate("report", "a.h5", "absent.h5", status=2)
