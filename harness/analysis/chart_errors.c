@@ -49,7 +49,7 @@ static int add_columns(ug_series *series, const ug_result *result, double offset
     int places = 0;
     for (int place = 0; place < NUM_PLACES; place++) {
         if (elements[place] > 0) {
-            ug_series_add(series, (ug_point){place + offset, elements[place] / total});
+            ug_series_add(series, (ug_plot_point){place + offset, elements[place] / total});
             places = place + 1;
         }
     }

@@ -48,7 +48,7 @@ static double add_bars(const ug_charts *charts, ug_plot *plot, const ug_group *o
         char *note = ug_format("%s: %s%s%s", ug_or_empty(result->kernel), ug_show_time(result->time_ns).text,
                                *speedup.text ? ", " : "", speedup.text);
         ug_series *bar = ug_plot_series(plot, NULL, UG_BARS, family_colour(families, result));
-        ug_series_add(bar, (ug_point){1 / ug_time_over_floor(result), top - (double)i, .note = note});
+        ug_series_add(bar, (ug_plot_point){1 / ug_time_over_floor(result), top - (double)i, .note = note});
     }
     plot->height = FRAME_PIXELS + (int)(BAR_PIXELS * ((double)count - top));
     return top - (double)count - GAP;
@@ -90,7 +90,8 @@ static void add_roof(ug_plot *plot, const ug_run *run, double least, double most
         ug_append(&name, ", ", "%s", ug_show_flop_rate(run->gemm_flops_per_s).text);
     ug_series *roof = ug_plot_series(plot, name, UG_GUIDE, UG_GREY);
     for (int i = 0; i < UG_COUNT(corners); i++)
-        ug_series_add(roof, (ug_point){corners[i], fmin(corners[i] * run->copy_bytes_per_s, run->gemm_flops_per_s)});
+        ug_series_add(roof,
+                      (ug_plot_point){corners[i], fmin(corners[i] * run->copy_bytes_per_s, run->gemm_flops_per_s)});
     free(name);
 }
 
@@ -118,7 +119,7 @@ void ug_chart_roofline(ug_charts *charts, const ug_group *of_device)
         for (int64_t i = 0; i < kernel->count; i++) {
             const ug_result *result = kernel->results[i];
             const double intensity = result->floor_flops / result->floor_bytes;
-            ug_series_add(series, (ug_point){intensity, 1e9 * result->floor_flops / result->time_ns});
+            ug_series_add(series, (ug_plot_point){intensity, 1e9 * result->floor_flops / result->time_ns});
             least = fmin(least, intensity);
             most = fmax(most, intensity);
         }

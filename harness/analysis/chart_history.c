@@ -63,25 +63,25 @@ static ug_axis axis_of(const timeline *t)
     return axis;
 }
 
-static ug_point time_of(const ug_result *result)
+static ug_plot_point time_of(const ug_result *result)
 {
-    return (ug_point){
+    return (ug_plot_point){
         .y = ug_is_charted(result) ? result->time_ns : NAN, .low = result->time_q1_ns, .high = result->time_q3_ns};
 }
 
-static ug_point error_of(const ug_result *result)
+static ug_plot_point error_of(const ug_result *result)
 {
-    return (ug_point){.y = 1 - ug_share_rounded(result), .low = NAN, .high = NAN};
+    return (ug_plot_point){.y = 1 - ug_share_rounded(result), .low = NAN, .high = NAN};
 }
 
 static void add_kernel(ug_plot *plot, const timeline *t, const ug_group *kernel, int colour,
-                       ug_point (*point_of)(const ug_result *))
+                       ug_plot_point (*point_of)(const ug_result *))
 {
     static const ug_mark marks[] = {UG_BAND, UG_DOTTED_LINE};
     for (int m = 0; m < UG_COUNT(marks); m++) {
         ug_series *series = ug_plot_series(plot, m ? kernel->results[0]->kernel : NULL, marks[m], colour);
         for (int64_t i = 0; i < kernel->count; i++) {
-            ug_point point = point_of(kernel->results[i]);
+            ug_plot_point point = point_of(kernel->results[i]);
             point.x = (double)place_of(t, kernel->results[i]->run);
             ug_series_add(series, point);
         }
@@ -90,7 +90,7 @@ static void add_kernel(ug_plot *plot, const timeline *t, const ug_group *kernel,
 }
 
 /* The results of those cases that some kernel has in more than one run. */
-static ug_groups repeated_cases(const ug_group *results, ug_point (*point_of)(const ug_result *))
+static ug_groups repeated_cases(const ug_group *results, ug_plot_point (*point_of)(const ug_result *))
 {
     ug_groups ids = {0}, cases = {0};
     for (int64_t i = 0; i < results->count; i++)
@@ -106,7 +106,8 @@ static ug_groups repeated_cases(const ug_group *results, ug_point (*point_of)(co
     return cases;
 }
 
-static void add_history(ug_charts *charts, const ug_group *results, ug_axis y, ug_point (*point_of)(const ug_result *))
+static void add_history(ug_charts *charts, const ug_group *results, ug_axis y,
+                        ug_plot_point (*point_of)(const ug_result *))
 {
     ug_groups cases = repeated_cases(results, point_of);
     const ug_group *largest = ug_largest_case(&cases);

@@ -54,7 +54,8 @@ static void add_kernel(ug_plot *plot, const ug_group *results, const char *name,
     ug_series *others = ug_plot_series(plot, NULL, UG_DOTS, colour), *line = others - 1;
     for (int64_t i = 0; i < results->count; i++) {
         const ug_result *result = results->results[i];
-        ug_series_add(count_params(result) == fewest ? line : others, (ug_point){result->floor_bytes, y_of(result)});
+        ug_series_add(count_params(result) == fewest ? line : others,
+                      (ug_plot_point){result->floor_bytes, y_of(result)});
     }
     ug_chart_thin(line);
     ug_chart_thin(others);
@@ -100,8 +101,8 @@ static void add_limits(const ug_charts *charts, ug_plot *plot, const ug_group *r
         const double rate = charts->data->records->runs[devices.items[d].results[0]->run].copy_bytes_per_s;
         ug_series *limit = ug_plot_series(plot, d == 0 ? "copy rate" : NULL, UG_GUIDE, UG_GREY);
         for (int i = 0; i < UG_COUNT(ends); i++)
-            ug_series_add(limit, (ug_point){ends[i], y_of(&(ug_result){.floor_bytes = ends[i],
-                                                                       .time_ns = 1e9 * ends[i] / rate})});
+            ug_series_add(limit, (ug_plot_point){ends[i], y_of(&(ug_result){.floor_bytes = ends[i],
+                                                                            .time_ns = 1e9 * ends[i] / rate})});
     }
     ug_groups_free(&devices);
 }

@@ -65,7 +65,7 @@ const ug_group *ug_largest_case(const ug_groups *cases)
 
 static int by_x_then_y(const void *left, const void *right)
 {
-    const ug_point *a = left, *b = right;
+    const ug_plot_point *a = left, *b = right;
     return a->x != b->x ? (a->x > b->x) - (a->x < b->x) : (a->y > b->y) - (a->y < b->y);
 }
 

@@ -28,7 +28,7 @@ static bool fits(const ug_axis *axis, double value)
     return fabs(value) < 1e100 && (!is_log(axis) || value > 1e-100);
 }
 
-static bool is_drawn(const ug_plot *plot, const ug_series *series, const ug_point *p)
+static bool is_drawn(const ug_plot *plot, const ug_series *series, const ug_plot_point *p)
 {
     return fits(&plot->x, p->x) &&
            (series->mark == UG_BAND ? fits(&plot->y, p->low) && fits(&plot->y, p->high) : fits(&plot->y, p->y));
@@ -49,7 +49,7 @@ static void find_extents(const ug_plot *plot, range *x, range *y)
     for (const ug_series *s = plot->series; s < plot->series + plot->num_series; s++) {
         const double across = s->mark == UG_COLUMNS ? s->thickness / 2 : 0;
         const double up = s->mark == UG_BARS ? s->thickness / 2 : 0;
-        for (const ug_point *p = s->points; p < s->points + s->num_points; p++) {
+        for (const ug_plot_point *p = s->points; p < s->points + s->num_points; p++) {
             if (!is_drawn(plot, s, p))
                 continue;
             include(x, p->x - across, p->x + across);
@@ -144,7 +144,7 @@ static void print_axis(ug_script *script, char name, const ug_axis *axis, range 
 static void print_notes(ug_script *script, const ug_plot *plot)
 {
     for (const ug_series *s = plot->series; s < plot->series + plot->num_series; s++)
-        for (const ug_point *p = s->points; p < s->points + s->num_points; p++)
+        for (const ug_plot_point *p = s->points; p < s->points + s->num_points; p++)
             if (p->note && is_drawn(plot, s, p))
                 fprintf(script->out, "set label %s at %.17e, %.17e offset 0.6, 0 front font ',11' tc rgb " INK "\n",
                         ug_script_text(script, p->note, LONGEST_NAME).text, p->x, p->y);
@@ -155,7 +155,7 @@ static double room_for_notes(const ug_plot *plot)
 {
     int64_t longest = 0;
     for (const ug_series *s = plot->series; s < plot->series + plot->num_series; s++)
-        for (const ug_point *p = s->points; p < s->points + s->num_points; p++)
+        for (const ug_plot_point *p = s->points; p < s->points + s->num_points; p++)
             longest = UG_MAX(longest, UG_MIN(ug_count_characters(ug_or_empty(p->note)), LONGEST_NAME));
     return (double)(longest * CHARACTER) / (0.7 * WIDTH);
 }
@@ -177,7 +177,7 @@ static void print_style(ug_script *script, const ug_series *series)
     fprintf(script->out, " title %s, ", ug_script_text(script, series->name, LONGEST_NAME).text);
 }
 
-static void print_point(FILE *out, const ug_series *series, const ug_point *p, range x, range y)
+static void print_point(FILE *out, const ug_series *series, const ug_plot_point *p, range x, range y)
 {
     const double half = series->thickness / 2;
     if (series->mark == UG_BAND)
@@ -208,7 +208,7 @@ static void print_series(ug_script *script, const ug_plot *plot, range x, range 
             print_style(script, s);
     fputs("'-' with points ps 0 notitle\n", script->out);
     for (const ug_series *s = plot->series; s < end; s++) {
-        for (const ug_point *p = s->points; p < s->points + s->num_points; p++)
+        for (const ug_plot_point *p = s->points; p < s->points + s->num_points; p++)
             if (is_drawn(plot, s, p))
                 print_point(script->out, s, p, x, y);
         fputs(has_points(plot, s) ? "e\n" : "", script->out);

@@ -16,7 +16,7 @@ ug_series *ug_plot_series(ug_plot *plot, const char *name, ug_mark mark, int col
     return series;
 }
 
-void ug_series_add(ug_series *series, ug_point point)
+void ug_series_add(ug_series *series, ug_plot_point point)
 {
     *UG_PUSH(series->points, series->num_points) = point;
 }

@@ -17,18 +17,18 @@ typedef enum ug_mark {
 enum { UG_GREY = -1 }; /* other colours count from 0 */
 
 /* One that is not finite, or not positive on a logarithmic axis, is passed over. */
-typedef struct ug_point {
+typedef struct ug_plot_point {
     double x, y;
     double low, high;
     char *note; /* owned; written to its right, or NULL */
-} ug_point;
+} ug_plot_point;
 
 typedef struct ug_series {
     char *name; /* NULL keeps it out of the legend */
     ug_mark mark;
     int colour;
     double thickness; /* of bars and columns, in their axis' units */
-    ug_point *points;
+    ug_plot_point *points;
     int64_t num_points;
 } ug_series;
 
@@ -60,7 +60,7 @@ typedef struct ug_plot {
 
 /* The series is good until the next is added. Later ones are drawn on top. */
 ug_series *ug_plot_series(ug_plot *plot, const char *name, ug_mark mark, int colour);
-void ug_series_add(ug_series *series, ug_point point);
+void ug_series_add(ug_series *series, ug_plot_point point);
 void ug_axis_tick(ug_axis *axis, double at, const char *text);
 void ug_plot_free(ug_plot *plot);
 
