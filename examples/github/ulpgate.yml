@@ -100,7 +100,7 @@ jobs:
       - name: Report
         if: ${{ !cancelled() && hashFiles('results/new.h5') }}
         run: |
-          ulpgate report results/new.h5 >>"$GITHUB_STEP_SUMMARY"
+          { echo && ulpgate report results/new.h5; } >>"$GITHUB_STEP_SUMMARY"
           ulpgate report results/new.h5 --format junit >results/report.xml
           ulpgate report results/new.h5 --format html >results/report.html
 
