@@ -59,8 +59,8 @@ static int add_columns(ug_series *series, const ug_result *result, double offset
 static void add_histogram(ug_charts *charts, const ug_group *of_case)
 {
     ug_plot *plot = ug_chart_new(charts, of_case->results[0]->op, "errors", "errors of all outputs");
-    plot->x = (ug_axis){"error in ulps, up to"};
-    plot->y = (ug_axis){"share of elements", UG_LOG10, .grid = true};
+    plot->x = (ug_plot_axis){"error in ulps, up to"};
+    plot->y = (ug_plot_axis){"share of elements", UG_LOG10, .grid = true};
     ug_chart_name_case(plot, of_case->results[0]);
     const int64_t count = ug_chart_fit_series(plot, of_case->count);
     int places = LEAST_PLACES;

@@ -13,7 +13,7 @@ static ug_plot *new_floor_plot(ug_charts *charts, const ug_result *result)
     plot->subtitle = ug_format("%s; each op's largest case", ug_or_empty(result->device));
     if (charts->data->baseline)
         ug_append(&plot->subtitle, "; ", "speed-ups are over %s", charts->data->baseline);
-    plot->x = (ug_axis){"the floor's time over the kernel's, forward plus backward", UG_FROM_ZERO, .grid = true};
+    plot->x = (ug_plot_axis){"the floor's time over the kernel's, forward plus backward", UG_FROM_ZERO, .grid = true};
     for (int quarter = 0; quarter <= 4; quarter++)
         ug_axis_tick(&plot->x, quarter / 4.0, ug_show_floor_share(quarter / 4.0).text);
     return plot;
@@ -25,11 +25,17 @@ static int by_time(const void *left, const void *right)
     return a->time_ns != b->time_ns ? (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns) : (a > b) - (a < b);
 }
 
-/* Bars are labelled, so a colour can stand for a family: torch_eager and torch_compile have the same. */
+/* torch_eager and torch_compile are of one family. */
+static char *family_key(const ug_result *result)
+{
+    const char *kernel = ug_or_empty(result->kernel);
+    return ug_format("%.*s", (int)strcspn(kernel, "_"), kernel);
+}
+
+/* Bars are labelled, so their colour is free to show that. */
 static int family_colour(ug_groups *families, const ug_result *result)
 {
-    char *family = ug_copy(ug_or_empty(result->kernel));
-    family[strcspn(family, "_")] = '\0';
+    char *family = family_key(result);
     ug_groups_add(families, family, result);
     const int64_t place = ug_groups_find(families, family) - families->items;
     free(family);
@@ -108,14 +114,20 @@ void ug_chart_roofline(ug_charts *charts, const ug_group *of_device)
     const ug_result *first = results.results[0];
     ug_plot *plot = ug_chart_new(charts, NULL, "roofline", "Roofline");
     plot->subtitle = ug_copy(first->device);
-    plot->x = (ug_axis){"least FLOPs for each byte", UG_LOG10};
-    plot->y = (ug_axis){"least FLOPs over time", UG_LOG10, ug_show_flop_rate};
+    plot->x = (ug_plot_axis){"least FLOPs for each byte", UG_LOG10};
+    plot->y = (ug_plot_axis){"least FLOPs over time", UG_LOG10, ug_show_flop_rate};
     double least = NAN, most = NAN;
     ug_groups kernels = ug_split_by_kernel(&results);
+    const bool by_family = kernels.count > UG_MOST_SERIES;
+    if (by_family) {
+        ug_groups_free(&kernels);
+        kernels = ug_group_split(&results, family_key);
+        ug_append(&plot->subtitle, "; ", "kernels by family");
+    }
     for (int64_t k = 0, count = ug_chart_fit_series(plot, kernels.count); k < count; k++) {
         const ug_group *kernel = &kernels.items[k];
-        const int colour = ug_chart_colour(charts, plot, kernel->results[0]);
-        ug_series *series = ug_plot_series(plot, kernel->results[0]->kernel, UG_DOTS, colour);
+        const int colour = by_family ? (int)k : ug_chart_colour(charts, plot, kernel->results[0]);
+        ug_series *series = ug_plot_series(plot, by_family ? kernel->key : kernel->results[0]->kernel, UG_DOTS, colour);
         for (int64_t i = 0; i < kernel->count; i++) {
             const ug_result *result = kernel->results[i];
             const double intensity = result->floor_flops / result->floor_bytes;
@@ -123,7 +135,7 @@ void ug_chart_roofline(ug_charts *charts, const ug_group *of_device)
             least = fmin(least, intensity);
             most = fmax(most, intensity);
         }
-        ug_chart_thin(series);
+        ug_chart_thin(plot, series);
     }
     add_roof(plot, &charts->data->records->runs[first->run], least, most);
     ug_chart_note_emulation(plot, &results);

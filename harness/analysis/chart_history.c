@@ -45,11 +45,11 @@ static const char *commit_of(const ug_run *run)
 }
 
 /* A run goes by its commit, or by its day and time if the first and the last have the same. */
-static ug_axis axis_of(const timeline *t)
+static ug_plot_axis axis_of(const timeline *t)
 {
     const ug_run *runs = t->records->runs;
     const bool by_commit = strcmp(commit_of(&runs[t->runs[0]]), commit_of(&runs[t->runs[t->count - 1]])) != 0;
-    ug_axis axis = {by_commit ? "commit, in the order of the runs" : "start of the run, in UTC"};
+    ug_plot_axis axis = {by_commit ? "commit, in the order of the runs" : "start of the run, in UTC"};
     for (int64_t i = t->count - 1; i >= 0; i -= (t->count + MOST_TICKS - 1) / MOST_TICKS) {
         const ug_run *run = &runs[t->runs[i]];
         const char *started = ug_or_empty(run->started); /* 2026-12-25T06:56:19Z */
@@ -85,7 +85,7 @@ static void add_kernel(ug_plot *plot, const timeline *t, const ug_group *kernel,
             point.x = (double)place_of(t, kernel->results[i]->run);
             ug_series_add(series, point);
         }
-        ug_chart_thin(series);
+        ug_chart_thin(plot, series);
     }
 }
 
@@ -106,7 +106,7 @@ static ug_groups repeated_cases(const ug_group *results, ug_plot_point (*point_o
     return cases;
 }
 
-static void add_history(ug_charts *charts, const ug_group *results, ug_axis y,
+static void add_history(ug_charts *charts, const ug_group *results, ug_plot_axis y,
                         ug_plot_point (*point_of)(const ug_result *))
 {
     ug_groups cases = repeated_cases(results, point_of);
@@ -140,8 +140,8 @@ static ug_label show_percent(double share)
 
 void ug_chart_history(ug_charts *charts, const ug_group *of_op_and_device)
 {
-    add_history(charts, of_op_and_device, (ug_axis){"median time, with quartiles", UG_FROM_ZERO, ug_show_time},
+    add_history(charts, of_op_and_device, (ug_plot_axis){"median time, with quartiles", UG_FROM_ZERO, ug_show_time},
                 time_of);
-    add_history(charts, of_op_and_device, (ug_axis){"elements not correctly rounded", UG_FROM_ZERO, show_percent},
+    add_history(charts, of_op_and_device, (ug_plot_axis){"elements not correctly rounded", UG_FROM_ZERO, show_percent},
                 error_of);
 }

@@ -43,8 +43,17 @@ static int count_params(const ug_result *result)
     return count;
 }
 
-/* A line joins the cases with the fewest params. One with a softcap, say, is another curve, and gets a dot. */
-static void add_kernel(ug_plot *plot, const ug_group *results, const char *name, int colour,
+static bool has_size_near(const ug_series *line, double bytes)
+{
+    for (int64_t i = line->num_points - 1; i >= 0; i--)
+        if (fabs(line->points[i].x - bytes) < 0.05 * bytes)
+            return true;
+    return false;
+}
+
+/* A line joins the first case of each size, of those with the fewest params. Others, such as one with a softcap, are
+ * not on that curve and would make it zigzag. They are lone dots, and then it gives true. */
+static bool add_kernel(ug_plot *plot, const ug_group *results, const char *name, int colour,
                        double (*y_of)(const ug_result *))
 {
     int fewest = count_params(results->results[0]);
@@ -54,14 +63,12 @@ static void add_kernel(ug_plot *plot, const ug_group *results, const char *name,
     ug_series *others = ug_plot_series(plot, NULL, UG_DOTS, colour), *line = others - 1;
     for (int64_t i = 0; i < results->count; i++) {
         const ug_result *result = results->results[i];
-        ug_series_add(count_params(result) == fewest ? line : others,
-                      (ug_plot_point){result->floor_bytes, y_of(result)});
+        const bool joined = count_params(result) == fewest && !has_size_near(line, result->floor_bytes);
+        ug_series_add(joined ? line : others, (ug_plot_point){result->floor_bytes, y_of(result)});
     }
-    ug_chart_thin(line);
-    ug_chart_thin(others);
-    for (int64_t i = 1; i < line->num_points; i++) /* a line through shapes of one size would zigzag */
-        if (line->points[i].x < 1.02 * line->points[i - 1].x)
-            line->mark = UG_DOTS;
+    ug_chart_thin(plot, line);
+    ug_chart_thin(plot, others);
+    return others->num_points > 0;
 }
 
 static void add_series(ug_charts *charts, ug_plot *plot, const ug_group *results, double (*y_of)(const ug_result *))
@@ -69,20 +76,18 @@ static void add_series(ug_charts *charts, ug_plot *plot, const ug_group *results
     const bool several_dtypes = ug_what_varies(results).dtype;
     if (!several_dtypes)
         ug_append(&plot->subtitle, "; ", "%s", ug_or_empty(results->results[0]->dtype));
+    bool any_apart = false;
     ug_groups lines = ug_group_split(results, series_key);
     for (int64_t s = 0, count = ug_chart_fit_series(plot, lines.count); s < count; s++) {
         const ug_result *first = lines.items[s].results[0];
         char *name = ug_name_kernel(first, charts->varies);
         if (several_dtypes)
             ug_append(&name, ", ", "%s", ug_or_empty(first->dtype));
-        add_kernel(plot, &lines.items[s], name, ug_chart_colour(charts, plot, first), y_of);
+        any_apart |= add_kernel(plot, &lines.items[s], name, ug_chart_colour(charts, plot, first), y_of);
         free(name);
     }
-    bool any_apart = false;
-    for (int64_t s = 1; s < plot->num_series; s += 2)
-        any_apart |= plot->series[s].num_points > 0 && plot->series[s - 1].mark == UG_DOTTED_LINE;
     if (any_apart)
-        ug_append(&plot->subtitle, "; ", "lone dots set other params");
+        ug_append(&plot->subtitle, "; ", "lone dots are other cases");
     ug_groups_free(&lines);
 }
 
@@ -107,13 +112,13 @@ static void add_limits(const ug_charts *charts, ug_plot *plot, const ug_group *r
     ug_groups_free(&devices);
 }
 
-static void chart(ug_charts *charts, const ug_group *results, const char *kind, ug_axis y,
+static void chart(ug_charts *charts, const ug_group *results, const char *kind, ug_plot_axis y,
                   double (*y_of)(const ug_result *))
 {
     char *title = ug_format("%s against size", kind);
     ug_plot *plot = ug_chart_new(charts, results->results[0]->op, kind, title);
     free(title);
-    plot->x = (ug_axis){"least bytes to read and write", UG_LOG2, ug_show_bytes};
+    plot->x = (ug_plot_axis){"least bytes to read and write", UG_LOG2, ug_show_bytes};
     plot->y = y;
     if (!charts->varies.device)
         plot->subtitle = ug_copy(results->results[0]->device);
@@ -136,12 +141,12 @@ void ug_chart_sizes(ug_charts *charts, const ug_group *of_op)
 {
     ug_group timed = ug_group_select(of_op, has_time), weighed = ug_group_select(of_op, has_memory);
     if (timed.count > 0) {
-        chart(charts, &timed, "time", (ug_axis){"forward plus backward", UG_LOG10, ug_show_time}, time_of);
-        chart(charts, &timed, "bandwidth", (ug_axis){"least bytes over time", UG_FROM_ZERO, ug_show_byte_rate},
+        chart(charts, &timed, "time", (ug_plot_axis){"forward plus backward", UG_LOG10, ug_show_time}, time_of);
+        chart(charts, &timed, "bandwidth", (ug_plot_axis){"least bytes over time", UG_FROM_ZERO, ug_show_byte_rate},
               bandwidth_of);
     }
     if (weighed.count > 0)
-        chart(charts, &weighed, "memory", (ug_axis){"peak above the inputs", UG_LOG2, show_memory}, memory_of);
+        chart(charts, &weighed, "memory", (ug_plot_axis){"peak above the inputs", UG_LOG2, show_memory}, memory_of);
     ug_group_free(&timed);
     ug_group_free(&weighed);
 }

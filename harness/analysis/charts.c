@@ -69,8 +69,9 @@ static int by_x_then_y(const void *left, const void *right)
     return a->x != b->x ? (a->x > b->x) - (a->x < b->x) : (a->y > b->y) - (a->y < b->y);
 }
 
-void ug_chart_thin(ug_series *series)
+void ug_chart_thin(ug_plot *plot, ug_series *series)
 {
+    static const char note[] = "a sample of the points";
     const int64_t count = series->num_points;
     if (count > 0)
         qsort(series->points, (size_t)count, sizeof *series->points, by_x_then_y);
@@ -79,8 +80,8 @@ void ug_chart_thin(ug_series *series)
     for (int64_t i = 0; i < MOST_POINTS; i++)
         series->points[i] = series->points[i * (count - 1) / (MOST_POINTS - 1)];
     series->num_points = MOST_POINTS;
-    if (series->name)
-        ug_append(&series->name, " ", "(a sample)");
+    if (!strstr(ug_or_empty(plot->subtitle), note))
+        ug_append(&plot->subtitle, "; ", "%s", note);
 }
 
 static char *op_and_device(const ug_result *result)

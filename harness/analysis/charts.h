@@ -40,6 +40,6 @@ void ug_chart_name_case(ug_plot *plot, const ug_result *result);
 const ug_group *ug_largest_case(const ug_groups *cases); /* by its inputs; NULL if there is none */
 
 /* Sorts by x, and keeps an even sample if there are too many to see. */
-void ug_chart_thin(ug_series *series);
+void ug_chart_thin(ug_plot *plot, ug_series *series);
 
 #endif

@@ -18,12 +18,12 @@ static const char *colour_of(const ug_series *series)
     return series->colour < 0 ? "#768390" : colours[series->colour % UG_COUNT(colours)];
 }
 
-static bool is_log(const ug_axis *axis)
+static bool is_log(const ug_plot_axis *axis)
 {
     return axis->scale == UG_LOG10 || axis->scale == UG_LOG2;
 }
 
-static bool fits(const ug_axis *axis, double value)
+static bool fits(const ug_plot_axis *axis, double value)
 {
     return fabs(value) < 1e100 && (!is_log(axis) || value > 1e-100);
 }
@@ -59,7 +59,7 @@ static void find_extents(const ug_plot *plot, range *x, range *y)
 }
 
 /* With a margin around the data, and `after` more at the high end: both as shares of its extent. */
-static range range_of(const ug_axis *axis, range r, double margin, double after)
+static range range_of(const ug_plot_axis *axis, range r, double margin, double after)
 {
     for (int64_t i = 0; i < axis->num_ticks; i++)
         include(&r, axis->ticks[i].at, axis->ticks[i].at);
@@ -85,7 +85,7 @@ static void drop_trailing_zeros(char *text)
     memmove(kept, end, strlen(end) + 1);
 }
 
-static void add_round_tick(ug_axis *axis, range r, double at)
+static void add_round_tick(ug_plot_axis *axis, range r, double at)
 {
     if (at < r.low || at > r.high)
         return;
@@ -97,7 +97,7 @@ static void add_round_tick(ug_axis *axis, range r, double at)
     ug_axis_tick(axis, at, label.text);
 }
 
-static void choose_log_ticks(ug_axis *axis, range r)
+static void choose_log_ticks(ug_plot_axis *axis, range r)
 {
     const double base = axis->scale == UG_LOG2 ? 2 : 10;
     const double first = log(r.low) / log(base), last = log(r.high) / log(base);
@@ -111,7 +111,7 @@ static void choose_log_ticks(ug_axis *axis, range r)
     }
 }
 
-static void choose_linear_ticks(ug_axis *axis, range r)
+static void choose_linear_ticks(ug_plot_axis *axis, range r)
 {
     const double least = (r.high - r.low) / MOST_TICKS, unit = pow(10, floor(log10(least)));
     const double step = unit * (least <= unit ? 1 : least <= 2 * unit ? 2 : least <= 5 * unit ? 5 : 10);
@@ -119,12 +119,12 @@ static void choose_linear_ticks(ug_axis *axis, range r)
         add_round_tick(axis, r, (ceil(r.low / step) + i) * step);
 }
 
-static void print_axis(ug_script *script, char name, const ug_axis *axis, range r)
+static void print_axis(ug_script *script, char name, const ug_plot_axis *axis, range r)
 {
     ug_plot chosen = {.x = {.scale = axis->scale, .show = axis->show}};
     if (axis->num_ticks == 0)
         (is_log(axis) ? choose_log_ticks : choose_linear_ticks)(&chosen.x, r);
-    const ug_axis *ticked = axis->num_ticks > 0 ? axis : &chosen.x;
+    const ug_plot_axis *ticked = axis->num_ticks > 0 ? axis : &chosen.x;
     const double lift = name == 'x' ? 0.25 : 0; /* in lines: gnuplot sets these far below the axis */
     if (is_log(axis))
         fprintf(script->out, "set logscale %c\n", name);

@@ -21,12 +21,12 @@ void ug_series_add(ug_series *series, ug_plot_point point)
     *UG_PUSH(series->points, series->num_points) = point;
 }
 
-void ug_axis_tick(ug_axis *axis, double at, const char *text)
+void ug_axis_tick(ug_plot_axis *axis, double at, const char *text)
 {
     *UG_PUSH(axis->ticks, axis->num_ticks) = (ug_tick){at, ug_copy(text)};
 }
 
-static void free_axis(ug_axis *axis)
+static void free_axis(ug_plot_axis *axis)
 {
     for (int64_t i = 0; i < axis->num_ticks; i++)
         free(axis->ticks[i].text);

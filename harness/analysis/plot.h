@@ -39,19 +39,19 @@ typedef struct ug_tick {
 
 typedef enum ug_scale { UG_LINEAR, UG_FROM_ZERO, UG_LOG10, UG_LOG2 } ug_scale;
 
-typedef struct ug_axis {
+typedef struct ug_plot_axis {
     const char *title; /* not copied; may be NULL */
     ug_scale scale;
     ug_label (*show)(double); /* of a tick; NULL for a plain number */
     ug_tick *ticks;           /* if there are none, round numbers are chosen */
     int64_t num_ticks;
     bool grid; /* lines at those ticks; chosen ones always have them */
-} ug_axis;
+} ug_plot_axis;
 
 /* Text is raw and owned. Only the title is needed. */
 typedef struct ug_plot {
     char *title, *subtitle;
-    ug_axis x, y;
+    ug_plot_axis x, y;
     char *topic, *kind; /* "rms_norm", "time": these name its file, and a page filters by them */
     int height;         /* in pixels; 0 for the usual */
     ug_series *series;
@@ -61,7 +61,7 @@ typedef struct ug_plot {
 /* The series is good until the next is added. Later ones are drawn on top. */
 ug_series *ug_plot_series(ug_plot *plot, const char *name, ug_mark mark, int colour);
 void ug_series_add(ug_series *series, ug_plot_point point);
-void ug_axis_tick(ug_axis *axis, double at, const char *text);
+void ug_axis_tick(ug_plot_axis *axis, double at, const char *text);
 void ug_plot_free(ug_plot *plot);
 
 /* Adds an <svg> element for each plot, which is also a whole file. Fails, adding none, if gnuplot is missing. */
