@@ -48,6 +48,43 @@ cross_entropy {
 }
 cross_entropy { rows = 6, vocab = { 19, 4104 }, strides = pitched, inputs = { "normal", "ignored" } }
 
+local head = sweeper("linear_cross_entropy")
+local weighted = { "normal", "ignored" }
+head { rows = 11, hidden = 7, vocab = 131 }
+head { rows = { 1, 3 }, hidden = { 1, 2 }, vocab = { 1, 3 }, bias = true, dtype = "bf16", inputs = weighted }
+head { rows = 11, hidden = 24, vocab = 131, bias = true, reduction = { "sum", "none" }, dtype = "bf16" }
+head { rows = 11, hidden = 24, vocab = 136, bias = true, reduction = reductions, inputs = weighted }
+-- Several chunks of rows and slices of the vocabulary, the last of each short.
+head { rows = 69, hidden = 32, vocab = 1031, dtype = "bf16", inputs = { "normal", "mostly_ignored", "few_classes" } }
+head { rows = 69, hidden = 32, vocab = 1031, bias = true, strides = pitched, dtype = "bf16", inputs = "ignored" }
+-- Each kind of sum, long.
+head { rows = 11, hidden = 517, vocab = 24, dtype = { "bf16", "f32" }, inputs = { "normal", "sparse", "cancelling" } }
+head { rows = 517, hidden = 8, vocab = 24, bias = true, dtype = "bf16", inputs = { "normal", "few_rows" } }
+head { rows = 1, hidden = 1, vocab = 512, inputs = "long_vocab_sum" }
+head { rows = 512, hidden = 1, vocab = 512, reduction = "sum", dtype = "bf16", inputs = "long_row_sum" }
+head { rows = 2, hidden = 2, vocab = 32769, dtype = "bf16", inputs = { "normal", "few_classes" } }
+head { rows = 12, hidden = 3, vocab = 5, ignore_index = { 0, 4 }, dtype = "f32", inputs = weighted }
+head { rows = 11, hidden = 24, vocab = 131, bias = true, logit_scale = { 1 / 16, 1 / 3 }, inputs = weighted }
+local shaped = { "normal", "confident", "rising" }
+head { rows = 11, hidden = 24, vocab = 131, label_smoothing = { 0.1, 1 }, dtype = "bf16", inputs = shaped }
+head { rows = 11, hidden = 24, vocab = 131, softcap = { 2, 30 }, dtype = "bf16", inputs = shaped }
+head {
+  rows = 11,
+  hidden = 24,
+  vocab = 128,
+  bias = true,
+  reduction = reductions,
+  label_smoothing = 0.1,
+  softcap = 5,
+  z_loss = 0.01,
+  logit_scale = 0.5,
+  inputs = "ignored",
+}
+-- Sizes at which cuBLAS takes its tensor-core kernels, and splits long sums.
+head { rows = 264, hidden = 128, vocab = 4104, bias = true, dtype = "bf16", arch = "sm_90" }
+head { rows = 520, hidden = 1024, vocab = 8200, inputs = "normal", arch = "sm_90" }
+head { rows = 8, hidden = 64, vocab = 128256, dtype = "bf16", inputs = { "normal", "long_vocab_sum" }, arch = "sm_90" }
+
 local rms_norm = sweeper("rms_norm")
 rms_norm { rows = { 1, 3 }, hidden = { 1, 2, 3, 128, 4097 } }
 rms_norm { rows = 45, hidden = { 1000, 4096 } }
@@ -88,6 +125,26 @@ swiglu { rows = 16, width = { 5, 4096 }, limit = 10 }
 swiglu { rows = 16, width = { 5, 1024 }, limit = 7, alpha = 1.702, up_offset = 1 }
 swiglu { rows = 7, width = 1024, alpha = 1.702, up_offset = { 0, 1 } }
 swiglu { rows = 7, width = { 3, 1024, 4097 }, strides = pitched, inputs = "normal" }
+
+local mlp = sweeper("swiglu_mlp")
+mlp { rows = 11, hidden = 19, width = 45 }
+mlp { rows = { 1, 2 }, hidden = { 1, 3 }, width = { 1, 2 }, inputs = "normal" }
+-- A transposed weight fits.
+mlp { rows = 129, hidden = 16, width = 16, inputs = { "normal", "integers" } }
+-- Each kind of sum, long.
+local narrow_and_wide = { "bf16", "f32" }
+mlp { rows = 11, hidden = 520, width = 24, dtype = narrow_and_wide, inputs = { "normal", "sparse", "cancelling" } }
+mlp { rows = 11, hidden = 24, width = 520, dtype = narrow_and_wide, inputs = { "normal", "sparse_width", "integers" } }
+mlp { rows = 517, hidden = 8, width = 24, dtype = narrow_and_wide, inputs = { "normal", "few_rows", "integers" } }
+mlp { rows = 8192, hidden = 8, width = 8, dtype = "bf16", inputs = "one_sign" }
+local clamped = { "normal", "extremes", "at_limit" }
+mlp { rows = 11, hidden = 24, width = 40, limit = { 2, 10 }, inputs = clamped }
+mlp { rows = 11, hidden = 24, width = 40, limit = 7, alpha = 1.702, up_offset = 1, inputs = clamped }
+mlp { rows = 11, hidden = { 19, 24 }, width = 40, strides = pitched, inputs = "normal" }
+-- Sizes at which cuBLAS takes its tensor-core kernels, and splits long sums.
+mlp { rows = 264, hidden = 256, width = 1032, dtype = "bf16", arch = "sm_90" }
+mlp { rows = 129, hidden = 1024, width = 1024, inputs = { "normal", "one_sign" }, arch = "sm_90" }
+mlp { rows = 8192, hidden = 64, width = 64, inputs = { "normal", "one_sign", "integers" }, arch = "sm_90" }
 
 local geglu = sweeper("geglu")
 local approximations = { "tanh", "none" }

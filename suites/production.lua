@@ -1,4 +1,4 @@
--- Real models' shapes in bf16, timed, with every element judged. It is meant for a GPU.
+-- Real models' shapes in bf16, timed. It is meant for a GPU.
 local tokens = 8192
 
 -- A batch of 2 draft sequences of 2048 tokens.
@@ -8,6 +8,20 @@ sweep { op = "domino_ce", rows = 2048, vocab = models.qwen3_6_27b.vocab, suffix_
 sweep { op = "cross_entropy", rows = tokens, vocab = { models.llama2_7b.vocab, models.llama3_8b.vocab } }
 sweep { op = "cross_entropy", rows = 4096, vocab = models.qwen2_5_7b.vocab, z_loss = 1e-4 }
 sweep { op = "cross_entropy", rows = 2048, vocab = models.gemma2_9b.vocab, softcap = models.gemma2_9b.softcap }
+
+-- These two are judged on a sample.
+local llama3 = models.llama3_8b
+sweep { op = "linear_cross_entropy", rows = tokens, hidden = llama3.hidden, vocab = llama3.vocab }
+sweep { op = "swiglu_mlp", rows = tokens, hidden = llama3.hidden, width = llama3.width }
+-- Granite 8B, fine-tuned on the answers to long prompts.
+sweep {
+  op = "linear_cross_entropy",
+  rows = 4096,
+  hidden = 4096,
+  vocab = 49159,
+  logit_scale = 1 / 16,
+  inputs = "mostly_ignored",
+}
 
 sweep { op = "rms_norm", rows = 4 * tokens, hidden = models.llama3_8b.hidden }
 sweep {

@@ -3,10 +3,12 @@ local dtypes = { "bf16", "f16", "f32" }
 
 sweep { op = "domino_ce", dtype = dtypes, rows = 16, vocab = 2053 }
 sweep { op = "cross_entropy", dtype = dtypes, rows = 9, vocab = 4099 }
+sweep { op = "linear_cross_entropy", dtype = dtypes, rows = 19, hidden = 40, vocab = 523 }
 sweep { op = "rms_norm", dtype = dtypes, rows = 33, hidden = 1000 }
 sweep { op = "add_rms_norm", dtype = dtypes, rows = 9, hidden = 1000 }
 sweep { op = "layer_norm", dtype = dtypes, rows = 9, hidden = 1000 }
 sweep { op = "swiglu", dtype = dtypes, rows = 7, width = 1000 }
+sweep { op = "swiglu_mlp", dtype = dtypes, rows = 19, hidden = 40, width = 104 }
 sweep { op = "geglu", dtype = dtypes, rows = 7, width = 1000 }
 sweep { op = "rope", dtype = dtypes, tokens = 11, heads = 5, head_dim = 80, factor = 4 }
 sweep { op = "adamw", dtype = dtypes, n = 4099, weight_decay = 0.1 }
