@@ -2,4 +2,4 @@ std = "lua54"
 max_line_length = 120
 
 -- What the harness gives a suite.
-read_globals = { "sweep", "same_bits", "known", "models", "hf_config", "file" }
+read_globals = { "sweep", "same_bits", "known", "models", "hf_config", "file", "train", "layer", "normal" }

@@ -1,7 +1,6 @@
 #include "run/case_run.h"
 
 #include "op/inputs.h"
-#include "op/links.h"
 #include "op/saved.h"
 #include "run/verdict.h"
 #include "worker/memory_file.h"
@@ -50,36 +49,11 @@ static void point_into(const case_run *run, const ug_memory_file *file, bool inp
 
 static ug_job job_for(const case_run *run, const ug_entry *entry)
 {
-    const ug_case *c = run->planned->c;
-    ug_job job = {.kernel = entry->index,
-                  .method = run->method,
-                  .seed = (uint64_t)run->settings->run->seed,
-                  .dtype = c->dtype,
-                  .dense = c->strides == UG_DENSE,
-                  .num_tensors = ug_num_tensors(c->op),
-                  .num_params = ug_num_params(c->op)};
-    for (int t = 0; t < job.num_tensors; t++) {
-        const bool absent = !ug_present(&run->tensors[t]);
-        job.tensors[t] = (ug_job_tensor){.shape = ug_case_tensor(c, t),
-                                         .pitch = ug_case_pitch(c, t),
-                                         .offset = run->offsets[t],
-                                         .role = c->op->tensors[t].role,
-                                         .input = ug_is_input(&c->op->tensors[t]),
-                                         .overwritten = entry->overwritten[t] && !absent,
-                                         .unrepeatable = entry->unrepeatable[t],
-                                         .home = absent ? t : entry->home[t],
-                                         .optional = ug_linked_param(c->op, t, UG_SETS_PRESENCE) >= 0,
-                                         .absent = absent};
-        UG_SET_TEXT(job.tensors[t].name, c->op->tensors[t].name);
-    }
-    for (int i = 0; i < job.num_params; i++) {
-        UG_SET_TEXT(job.params[i].name, c->op->params[i].name);
-        UG_SET_TEXT(job.params[i].choice, ug_show_param(&c->op->params[i], c->params[i]).text);
-        job.params[i].number = c->params[i];
-        job.params[i].kind = c->op->params[i].kind;
-        job.params[i].at_default = c->params[i] == c->op->params[i].fallback;
-        job.params[i].linked = ug_param_is_linked(c->op, i);
-    }
+    ug_job job = ug_job_for(run->planned->c, entry);
+    job.method = run->method;
+    job.seed = (uint64_t)run->settings->run->seed;
+    for (int t = 0; t < job.num_tensors; t++)
+        job.tensors[t].offset = run->offsets[t];
     return job;
 }
 

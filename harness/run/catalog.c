@@ -259,6 +259,37 @@ void ug_catalog_close(ug_catalog *catalog)
     *catalog = (ug_catalog){0};
 }
 
+ug_job ug_job_for(const ug_case *c, const ug_entry *entry)
+{
+    ug_job job = {.kernel = entry->index,
+                  .dtype = c->dtype,
+                  .dense = c->strides == UG_DENSE,
+                  .num_tensors = ug_num_tensors(c->op),
+                  .num_params = ug_num_params(c->op)};
+    for (int t = 0; t < job.num_tensors; t++) {
+        const bool absent = ug_case_dtype(c, t) == UG_NO_DTYPE;
+        job.tensors[t] = (ug_job_tensor){.shape = ug_case_tensor(c, t),
+                                         .pitch = ug_case_pitch(c, t),
+                                         .role = c->op->tensors[t].role,
+                                         .input = ug_is_input(&c->op->tensors[t]),
+                                         .overwritten = entry->overwritten[t] && !absent,
+                                         .unrepeatable = entry->unrepeatable[t],
+                                         .home = absent ? t : entry->home[t],
+                                         .optional = ug_linked_param(c->op, t, UG_SETS_PRESENCE) >= 0,
+                                         .absent = absent};
+        UG_SET_TEXT(job.tensors[t].name, c->op->tensors[t].name);
+    }
+    for (int i = 0; i < job.num_params; i++) {
+        UG_SET_TEXT(job.params[i].name, c->op->params[i].name);
+        UG_SET_TEXT(job.params[i].choice, ug_show_param(&c->op->params[i], c->params[i]).text);
+        job.params[i].number = c->params[i];
+        job.params[i].kind = c->op->params[i].kind;
+        job.params[i].at_default = c->params[i] == c->op->params[i].fallback;
+        job.params[i].linked = ug_param_is_linked(c->op, i);
+    }
+    return job;
+}
+
 ug_names ug_shipped_suites(void)
 {
     return stems(ug_suite_path, "*.lua", ".", "models");

@@ -26,6 +26,9 @@ typedef struct ug_entry {
     bool unrepeatable[UG_MAX_TENSORS];
 } ug_entry;
 
+/* Untimed, with no seed and no offsets. */
+ug_job ug_job_for(const ug_case *c, const ug_entry *entry);
+
 /* It must not be moved once it is open. */
 typedef struct ug_catalog {
     ug_client client;

@@ -12,13 +12,18 @@ static bool is_among(const char *name, const char *list)
     return among;
 }
 
+static char *not_asked(const ug_device_info *device)
+{
+    return ug_format("the suite does not ask for it on %s", device->arch);
+}
+
 static char *why_skipped(const ug_entry *entry, const ug_suite_case *asked, const ug_device_info *device)
 {
     const ug_kernel_info *info = entry->info;
     if (strcmp(info->backend, device->backend) != 0)
         return ug_format("it needs the %s backend", info->backend);
     if (asked->archs.count > 0 && ug_names_find(&asked->archs, device->arch) < 0)
-        return ug_format("the suite does not ask for it on %s", device->arch);
+        return not_asked(device);
     if (!is_among(device->arch, info->archs))
         return ug_format("it is for %s, not %s", info->archs, device->arch);
     return ug_copy(ug_terms_unfit(entry->terms, &asked->c));
@@ -56,6 +61,18 @@ static void add_tasks(ug_planned_case *planned, const char *case_id, const ug_ca
         }
     }
     planned->timed |= asked->timed;
+}
+
+static ug_planned_case plan_training(const ug_training *training, const ug_device_info *device)
+{
+    ug_planned_case planned = {.training = training};
+    const bool asked = training->archs.count == 0 || ug_names_find(&training->archs, device->arch) >= 0;
+    char *id = ug_training_id(training);
+    for (const ug_variant *v = training->variants; v < training->variants + training->num_variants; v++)
+        *UG_PUSH(planned.tasks, planned.num_tasks) =
+            (ug_task){NULL, ug_format("%s/%s", id, v->name), asked ? NULL : not_asked(device), -1, v};
+    free(id);
+    return planned;
 }
 
 static bool passes(const ug_names *filters, const char *id)
@@ -100,7 +117,7 @@ static void select_tasks(ug_plan *plan, const ug_suite *suite, ug_selection sele
 
 ug_plan ug_plan_make(const ug_catalog *catalog, const ug_suite *suite, ug_selection selection)
 {
-    ug_plan plan = {.cases = ug_alloc((size_t)suite->num_cases, sizeof *plan.cases),
+    ug_plan plan = {.cases = ug_alloc((size_t)(suite->num_cases + suite->num_trainings), sizeof *plan.cases),
                     .known_in_part = ug_alloc((size_t)suite->num_known, sizeof(bool))};
     json_t *places = json_object();
     for (int64_t i = 0; i < suite->num_cases; i++) {
@@ -113,6 +130,8 @@ ug_plan ug_plan_make(const ug_catalog *catalog, const ug_suite *suite, ug_select
         free(id);
     }
     json_decref(places);
+    for (int64_t i = 0; i < suite->num_trainings; i++)
+        plan.cases[plan.num_cases++] = plan_training(&suite->trainings[i], &catalog->client.device);
     select_tasks(&plan, suite, selection);
     return plan;
 }

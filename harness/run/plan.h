@@ -7,8 +7,9 @@
 typedef struct ug_task {
     const ug_entry *entry;
     char *id;
-    char *skip_reason; /* if it is plain already that it cannot run here */
-    int64_t result;    /* its place among the run's results once it has one; else -1 */
+    char *skip_reason;         /* if it is plain already that it cannot run here */
+    int64_t result;            /* its place among the run's results once it has one; else -1 */
+    const ug_variant *variant; /* of a train, in the place of `entry` */
 } ug_task;
 
 typedef struct ug_planned_case {
@@ -16,6 +17,7 @@ typedef struct ug_planned_case {
     bool timed;
     ug_task *tasks;
     int64_t num_tasks;
+    const ug_training *training; /* in the place of `c` */
 } ug_planned_case;
 
 typedef struct ug_plan {

@@ -3,6 +3,7 @@
 #include "run/case_run.h"
 #include "run/marks.h"
 #include "run/provenance.h"
+#include "run/training_run.h"
 #include "store/store.h"
 
 #include <jansson.h>
@@ -110,6 +111,8 @@ static double cost_of(const runner *r, const ug_planned_case *planned)
     double tasks = 0;
     for (int64_t t = 0; t < planned->num_tasks; t++)
         tasks += planned->tasks[t].result < 0;
+    if (planned->training)
+        return tasks * (double)planned->training->model.steps * RESULT_COST;
     return tasks * (RESULT_COST + (double)ug_case_elements(planned->c) + (is_timed(r, planned) ? TIMING_COST : 0));
 }
 
@@ -232,10 +235,11 @@ static bool run_case(runner *r, ug_planned_case *planned, ug_error *error)
     const ug_case_settings settings = {&r->catalog.client, this_run(r), r->options->judging.engine, r->options->timing,
                                        .pairing = &r->pairing};
     ug_result *fresh = ug_alloc((size_t)planned->num_tasks, sizeof *fresh);
-    char *id = ug_case_id(planned->c);
+    char *id = planned->training ? ug_training_id(planned->training) : ug_case_id(planned->c);
     report_progress(r, id);
-    const bool ran = ug_run_case(planned, &settings, fresh, error) || ug_fail(error, "%s: %s", id, error->message);
-    const bool ok = ran && keep_results(r, planned, fresh, error);
+    const bool ran = planned->training ? ug_run_training(planned, &r->catalog, &settings, fresh, error)
+                                       : ug_run_case(planned, &settings, fresh, error);
+    const bool ok = (ran || ug_fail(error, "%s: %s", id, error->message)) && keep_results(r, planned, fresh, error);
     for (int64_t t = 0; t < planned->num_tasks; t++)
         ug_result_free(&fresh[t]);
     free(fresh);

@@ -89,6 +89,28 @@ static const ug_column round_columns[] = {
 };
 #undef RECORD
 
+#define RECORD ug_gradient_record
+static const ug_column gradient_columns[] = {
+    COLUMN(tensor, TEXT, "", "The weight, as LAYER.TENSOR"),
+    COLUMN(norm, REAL, "", "The Euclidean norm of its gradient"),
+    COLUMN(digest, TEXT, "", "A hash of the gradient's bits, which compares only on one backend"),
+};
+#undef RECORD
+
+#define RECORD ug_step_record
+static const ug_column step_columns[] = {
+    COLUMN(number, INTEGER, "", "The step, from 1"),
+    COLUMN(loss, REAL, "", "The loss on the step's batch, before the update"),
+    COLUMN(gradient_norm, REAL, "", "The Euclidean norm of all the weights' gradients together"),
+    COLUMN(digest, TEXT, "", "A hash of their bits, which compares only on one backend"),
+    COLUMN(time_ns, REAL, "ns", "Forward, backward and update"),
+    COLUMN(peak_bytes, COUNT, "byte", "The peak of memory above the weights, the optimizer's state and the batch"),
+    COLUMN(f32_loss, REAL, "", "The loss of the envelope's run in f32"),
+    COLUMN(envelope_low, REAL, "", "The least loss among the envelope's other runs"),
+    COLUMN(envelope_high, REAL, "", "The greatest"),
+};
+#undef RECORD
+
 #define RECORD ug_result
 static const ug_column result_columns[] = {
     COLUMN(id, TEXT, "", "OP/DTYPE/PARAMS/INPUTS/KERNEL; with device and seed, the result's key"),
@@ -138,12 +160,17 @@ static const ug_column result_columns[] = {
     COLUMN(time_ratio_low, REAL, "", "The low end of its 99.7% interval"),
     COLUMN(time_ratio_high, REAL, "", "The high end"),
     COLUMN(time_threshold, REAL, "", "The least change that counts, as a share of the time"),
+    COLUMN(lineup, TEXT, "", "For a variant of a train: its kernels as OP/KERNEL, and recompute if it does"),
+    COLUMN(gap_limit, REAL, "", "How far its loss may be from the f32 run's, at any step"),
+    COLUMN(gap_used, REAL, "", "Its widest gap over that limit: above 1 fails"),
 };
 #undef RECORD
 
 static const ug_list run_lists[] = {LIST(ug_run, plugins), LIST(ug_run, old_plugins)};
 static const ug_list output_lists[] = {LIST(ug_output, bins)};
-static const ug_list result_lists[] = {LIST(ug_result, outputs), LIST(ug_result, samples), LIST(ug_result, rounds)};
+static const ug_list step_lists[] = {LIST(ug_step_record, gradients)};
+static const ug_list result_lists[] = {LIST(ug_result, outputs), LIST(ug_result, samples), LIST(ug_result, rounds),
+                                       LIST(ug_result, steps)};
 static const ug_list root_lists[] = {LIST(ug_records, runs), LIST(ug_records, results)};
 
 const ug_table ug_plugins_table = {"plugins", "plugin", sizeof(ug_plugin_record), ALL(plugin_columns)};
@@ -152,6 +179,8 @@ const ug_table ug_rounds_table = {"rounds", "round", sizeof(ug_round_record), AL
 const ug_table ug_bins_table = {"bins", "bin", sizeof(ug_bin), ALL(bin_columns)};
 const ug_table ug_outputs_table = {"outputs", "output", sizeof(ug_output), ALL(output_columns), ALL(output_lists)};
 const ug_table ug_samples_table = {"samples", "sample", sizeof(ug_sample), ALL(sample_columns)};
+const ug_table ug_gradients_table = {"gradients", "gradient", sizeof(ug_gradient_record), ALL(gradient_columns)};
+const ug_table ug_steps_table = {"steps", "step", sizeof(ug_step_record), ALL(step_columns), ALL(step_lists)};
 const ug_table ug_runs_table = {"runs", "run", sizeof(ug_run), ALL(run_columns), ALL(run_lists)};
 const ug_table ug_results_table = {"results", "result", sizeof(ug_result), ALL(result_columns), ALL(result_lists)};
 const ug_table ug_records_table = {.record_size = sizeof(ug_records), .lists = ALL(root_lists)};

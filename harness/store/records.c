@@ -114,6 +114,20 @@ void ug_record_free(const ug_table *table, void *record)
     ug_record_blank(table, record);
 }
 
+void ug_record_copy(const ug_table *table, void *to, const void *from)
+{
+    memcpy(to, from, table->record_size);
+    for (const ug_column *column = table->columns; column < table->columns + table->num_columns; column++)
+        if (column->type == UG_COLUMN_TEXT)
+            *(char **)ug_cell(column, to) = ug_copy(*(char **)ug_cell(column, from));
+    for (const ug_list *list = table->lists; list < table->lists + table->num_lists; list++) {
+        memset(field_at(to, list->items_offset), 0, sizeof(void *));
+        *(int64_t *)field_at(to, list->count_offset) = 0;
+        for (int64_t i = 0; i < ug_list_count(list, from); i++)
+            ug_record_copy(list->table, ug_list_push(list, to), ug_list_item(list, from, i));
+    }
+}
+
 bool ug_records_check(const ug_records *records, ug_error *error)
 {
     for (int64_t i = 0; i < records->num_results; i++) {

@@ -64,6 +64,29 @@ typedef struct ug_round_record {
     double new_ns;
 } ug_round_record;
 
+/* The gradient of one weight at one step. */
+typedef struct ug_gradient_record {
+    char *tensor;
+    double norm;
+    char *digest;
+} ug_gradient_record;
+
+/* One step of a variant of a train. */
+typedef struct ug_step_record {
+    int64_t number; /* from 1 */
+    double loss;
+    double gradient_norm; /* of all the weights together */
+    char *digest;         /* of their gradients' bits */
+    double time_ns;
+    int64_t peak_bytes;
+    double f32_loss;
+    double envelope_low;
+    double envelope_high;
+
+    ug_gradient_record *gradients;
+    int64_t num_gradients;
+} ug_step_record;
+
 typedef struct ug_result {
     int64_t run; /* row of the runs table */
     char *id;    /* OP/DTYPE/PARAMS/INPUTS/KERNEL */
@@ -116,12 +139,18 @@ typedef struct ug_result {
     double time_ratio_high;
     double time_threshold; /* the least change that counts, as a share */
 
+    char *lineup;     /* of a variant of a train: "rms_norm/liger adamw/portable recompute" */
+    double gap_limit; /* how far its loss may be from the f32 run's */
+    double gap_used;  /* the widest gap over that; above 1 fails */
+
     ug_output *outputs; /* grown with UG_PUSH, as are all lists here */
     int64_t num_outputs;
     ug_sample *samples;
     int64_t num_samples;
     ug_round_record *rounds;
     int64_t num_rounds;
+    ug_step_record *steps;
+    int64_t num_steps;
 } ug_result;
 
 typedef struct ug_plugin_record {

@@ -74,6 +74,9 @@ static bool read_field(ug_declaration *d)
     ug_field *field = UG_PUSH(d->fields, d->num_fields);
     field->key = ug_copy(lua_tostring(d->lua, -2));
     field->is_list = lua_istable(d->lua, -1);
+    for (const char *const *key = d->tables; key && *key; key++)
+        if (strcmp(*key, field->key) == 0)
+            return field->is_list || ug_fail(&d->error, "%s takes a table", *key) || ug_blame(d, *key, NULL);
     const bool ok = field->is_list ? read_list(d->lua, field, &d->error) : read_value(d->lua, field, &d->error);
     return ok || ug_blame(d, field->key, NULL);
 }
@@ -87,9 +90,14 @@ bool ug_declaration_read(ug_declaration *d)
 {
     if (lua_gettop(d->lua) != TABLE || !lua_istable(d->lua, TABLE))
         return ug_fail(&d->error, "%s takes one table: %s { key = value, ... }", d->name, d->name);
-    if (lua_getmetatable(d->lua, TABLE))
+    return ug_declaration_read_at(d, TABLE);
+}
+
+bool ug_declaration_read_at(ug_declaration *d, int table)
+{
+    if (lua_getmetatable(d->lua, table))
         return ug_fail(&d->error, "%s takes a plain table, and would not see what a metatable adds", d->name);
-    for (lua_pushnil(d->lua); lua_next(d->lua, TABLE); lua_pop(d->lua, 1))
+    for (lua_pushnil(d->lua); lua_next(d->lua, table); lua_pop(d->lua, 1))
         if (!read_field(d))
             return false;
     if (d->num_fields)

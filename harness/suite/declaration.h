@@ -1,4 +1,4 @@
-/* The table given to sweep, same_bits or known, copied out of Lua. Nothing here raises a Lua error. */
+/* The table given to sweep, train and their like, copied out of Lua. Nothing here raises a Lua error. */
 #ifndef UG_SUITE_DECLARATION_H
 #define UG_SUITE_DECLARATION_H
 
@@ -29,6 +29,8 @@ typedef struct ug_field {
 typedef struct ug_declaration {
     lua_State *lua; /* the table is at index 1 */
     const char *name;
+    const char *const
+        *tables;      /* optional, and ends with NULL: keys whose tables stay in Lua, and count as empty lists */
     ug_field *fields; /* sorted by key */
     int64_t num_fields;
 
@@ -45,6 +47,7 @@ typedef struct ug_key {
 } ug_key;
 
 bool ug_declaration_read(ug_declaration *d);
+bool ug_declaration_read_at(ug_declaration *d, int table); /* of one inside it, at that index */
 void ug_declaration_free(ug_declaration *d);
 
 const ug_field *ug_field_of(const ug_declaration *d, const char *key); /* NULL if absent */

@@ -25,6 +25,7 @@ typedef struct ug_loader {
     int64_t num_files;
     int64_t num_swept; /* cases, with those dropped for want of a kernel; each sweep adds one or more */
     bool declaring;    /* inside a declaration, as `where` is */
+    ug_model *model;   /* while its function runs */
 } ug_loader;
 
 static inline ug_loader *ug_loader_of(lua_State *lua)
@@ -36,6 +37,17 @@ static inline ug_loader *ug_loader_of(lua_State *lua)
 bool ug_declare_sweep(ug_loader *loader, ug_declaration *d);
 bool ug_declare_same_bits(ug_loader *loader, ug_declaration *d);
 bool ug_declare_known(ug_loader *loader, ug_declaration *d);
+bool ug_declare_train(ug_loader *loader, ug_declaration *d);
+bool ug_declare_layer(ug_loader *loader, ug_declaration *d);
+
+/* Parts of a train. A name must be fit for an id. */
+bool ug_check_name(ug_declaration *d, const ug_value *name);
+bool ug_call_model(ug_loader *loader, ug_declaration *d, ug_model *model);
+int64_t ug_find_model_tensor(const ug_model *model, const char *name, ug_error *error); /* -1 if there is none */
+
+/* Pushes the names of the last layer's outputs, and counts them. May raise, as may the Lua function normal. */
+int ug_push_outputs(lua_State *lua, const ug_model *model);
+int ug_lua_normal(lua_State *lua);
 
 /* Sets the global `models` from the presets on top of the stack. May raise, as may the Lua function hf_config. */
 void ug_set_models(lua_State *lua);

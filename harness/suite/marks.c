@@ -74,7 +74,7 @@ static const ug_value *filled_value(ug_declaration *d, const char *key)
 static bool check_op_of(const ug_loader *loader, ug_declaration *d, const ug_value *id)
 {
     char *op = ug_format("%.*s", (int)strcspn(id->text, "/"), id->text);
-    const bool ok = strpbrk(op, "*?[\\") || ug_find_op(loader->words->ops, op, &d->error);
+    const bool ok = strpbrk(op, "*?[\\") || strcmp(op, UG_TRAIN) == 0 || ug_find_op(loader->words->ops, op, &d->error);
     free(op);
     return ok || ug_blame(d, "id", id);
 }

@@ -11,21 +11,34 @@ static const ug_limits limits = {.instructions = 200000000, .seconds = 60, .byte
 static const struct {
     const char *name;
     bool (*declare)(ug_loader *loader, ug_declaration *d);
-} declarations[] = {{"sweep", ug_declare_sweep}, {"same_bits", ug_declare_same_bits}, {"known", ug_declare_known}};
+    const char *const *tables;
+} declarations[] = {
+    {"sweep", ug_declare_sweep}, {"same_bits", ug_declare_same_bits},
+    {"known", ug_declare_known}, {"train", ug_declare_train, (const char *const[]){"optimizer", "variants", NULL}},
+    {"layer", ug_declare_layer},
+};
+
+static bool check_place(const ug_loader *loader, ug_declaration *d, bool is_layer)
+{
+    if (is_layer)
+        return loader->model || ug_fail(&d->error, "layer can be called only from the model of a train");
+    return !loader->declaring || ug_fail(&d->error, "%s cannot be called from `where` or from a train", d->name);
+}
 
 /* A declaration that fails may have added some of its cases, so the suite may not catch the error and go on. */
 static int declare(lua_State *lua)
 {
     ug_loader *loader = ug_loader_of(lua);
     const lua_Integer which = lua_tointeger(lua, lua_upvalueindex(1));
-    ug_declaration d = {.lua = lua, .name = declarations[which].name};
-    bool ok = !loader->declaring || ug_fail(&d.error, "%s cannot be called from `where`", d.name);
+    ug_declaration d = {.lua = lua, .name = declarations[which].name, .tables = declarations[which].tables};
+    const bool is_layer = declarations[which].declare == ug_declare_layer;
+    bool ok = check_place(loader, &d, is_layer);
     loader->declaring = true;
     ok = ok && ug_declaration_read(&d) && declarations[which].declare(loader, &d);
-    loader->declaring = false;
+    loader->declaring = is_layer;
     ug_declaration_free(&d);
     if (ok)
-        return 0;
+        return is_layer ? ug_push_outputs(lua, loader->model) : 0;
     if (!d.placed) {
         const int line =
             ug_locate(loader->suite->text, ug_sandbox_line(lua), d.name, d.blamed_key.text, d.blamed_word.text);
@@ -44,6 +57,7 @@ static int run_suite(lua_State *lua)
     ug_set_models(lua);
     lua_register(lua, "hf_config", ug_lua_hf_config);
     lua_register(lua, "file", ug_lua_file);
+    lua_register(lua, "normal", ug_lua_normal);
     for (int i = 0; i < UG_COUNT(declarations); i++) {
         lua_pushinteger(lua, i);
         lua_pushcclosure(lua, declare, 1);
@@ -62,8 +76,9 @@ bool ug_suite_load(ug_suite *suite, const char *path, const ug_vocabulary *words
     ug_loader loader = {.suite = suite, .words = words, .path = path};
     loader.sandbox = (ug_sandbox){.limits = limits, .name = name, .owner = &loader};
     loader.models_text = words->models_path ? ug_read_text(words->models_path, error) : NULL;
-    const bool ok = (loader.models_text || !words->models_path) && ug_sandbox_run(&loader.sandbox, run_suite, error) &&
-                    (loader.num_swept > 0 || ug_fail(error, "%s: the suite has no sweep", name));
+    const bool ok =
+        (loader.models_text || !words->models_path) && ug_sandbox_run(&loader.sandbox, run_suite, error) &&
+        (loader.num_swept + suite->num_trainings > 0 || ug_fail(error, "%s: the suite has no sweep or train", name));
     free(loader.models_text);
     free(loader.files);
     if (!ok)
@@ -84,6 +99,9 @@ void ug_suite_free(ug_suite *suite)
     }
     for (int64_t i = 0; i < suite->num_lists; i++)
         ug_names_free(&suite->lists[i]);
+    for (int64_t i = 0; i < suite->num_trainings; i++)
+        ug_training_free(&suite->trainings[i]);
+    free(suite->trainings);
     free(suite->text);
     free(suite->cases);
     free(suite->same_bits);

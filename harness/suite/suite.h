@@ -2,7 +2,7 @@
 #ifndef UG_SUITE_SUITE_H
 #define UG_SUITE_SUITE_H
 
-#include "op/case.h"
+#include "suite/training.h"
 
 /* One case, as one sweep asked for it. Sweeps may repeat a case. */
 typedef struct ug_suite_case {
@@ -30,6 +30,8 @@ typedef struct ug_suite {
     char *text;
     ug_suite_case *cases;
     int64_t num_cases;
+    ug_training *trainings;
+    int64_t num_trainings;
     ug_same_bits *same_bits;
     int64_t num_same_bits;
     ug_known *known;

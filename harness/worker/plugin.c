@@ -60,6 +60,7 @@ bool ug_kernel_read(const ug_kernel *declared, ug_kernel *kernel, ug_kernel_info
         return ug_fail(error, "kernel '%s' must give either `forward` and `backward`, or `fused`", kernel->name);
 
     *info = (ug_kernel_info){.flags = kernel->flags, .forward_only = !kernel->fused && !kernel->backward};
+    info->fused = kernel->fused != NULL;
     UG_SET_TEXT(info->op, kernel->op);
     UG_SET_TEXT(info->name, kernel->name);
     UG_SET_TEXT(info->contract, kernel->contract);

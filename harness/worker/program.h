@@ -76,17 +76,17 @@ typedef struct ug_gradient_log {
 
 /* The head of the output file. It is written as the run goes, so it says where a worker died. The steps' logs follow
  * it, then their gradients'. */
-typedef struct ug_log {
+typedef struct ug_logbook {
     int64_t steps_done;
     int64_t site; /* the last to be entered */
-} ug_log;
+} ug_logbook;
 
-static inline ug_step_log *ug_steps_of(const ug_log *log)
+static inline ug_step_log *ug_steps_of(const ug_logbook *log)
 {
     return (ug_step_log *)(log + 1);
 }
 
-static inline ug_gradient_log *ug_gradients_of(const ug_log *log, const ug_program *program, int64_t step)
+static inline ug_gradient_log *ug_gradients_of(const ug_logbook *log, const ug_program *program, int64_t step)
 {
     return (ug_gradient_log *)(ug_steps_of(log) + program->num_steps) + (step - 1) * program->num_gradients;
 }

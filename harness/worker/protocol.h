@@ -30,7 +30,7 @@ typedef struct ug_plugin_info {
 typedef struct ug_kernel_info {
     int plugin;
     uint32_t flags;
-    uint32_t forward_only;
+    uint16_t forward_only, fused;
     char op[UG_NAME_SIZE], name[UG_NAME_SIZE], contract[UG_NAME_SIZE], backend[UG_NAME_SIZE];
     char archs[UG_LIST_SIZE], in_place[UG_LIST_SIZE], overwrites[UG_LIST_SIZE], unrepeatable[UG_LIST_SIZE];
     char views[UG_LIST_SIZE];

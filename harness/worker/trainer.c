@@ -29,7 +29,7 @@ struct trainer {
     const ug_device *device;
     const ug_program *program;
     const char *inputs;
-    ug_log *log;
+    ug_logbook *log;
     ug_outcome *outcome;
     ug_scratch pool, scratch;
     ug_buffer *buffers; /* by lease */
@@ -400,7 +400,7 @@ void ug_train(const ug_device *device, const ug_kernel *kernels, const ug_memory
     trainer t = {.device = device,
                  .program = program,
                  .inputs = files[UG_INPUT_FILE].data,
-                 .log = (ug_log *)files[UG_OUTPUT_FILE].data,
+                 .log = (ug_logbook *)files[UG_OUTPUT_FILE].data,
                  .outcome = outcome,
                  .pool = {device},
                  .scratch = {device},
@@ -408,7 +408,7 @@ void ug_train(const ug_device *device, const ug_kernel *kernels, const ug_memory
                  .stations = ug_alloc((size_t)program->num_sites, sizeof *t.stations),
                  .step = 1};
     *outcome = (ug_outcome){.ending = UG_RAN, .peak_bytes = -1};
-    *t.log = (ug_log){0, UG_NOWHERE};
+    *t.log = (ug_logbook){0, UG_NOWHERE};
     ug_say_chore("the loading of the weights");
     place_all(&t);
     int64_t opened = 0;
