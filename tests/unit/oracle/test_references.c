@@ -20,6 +20,8 @@ static const char *const shapes[] = {
     "rope %s %s tokens=2 heads=2 head_dim=4",
     "rope %s %s tokens=2 heads=1 head_dim=7 rotary_dim=6 layout=interleaved theta=50 factor=4 original_length=64",
     "rope %s %s tokens=1 heads=1 head_dim=8 factor=40 attention_factor=1 beta_fast=64 beta_slow=2 truncate=false",
+    "add %s %s rows=2 hidden=3",
+    "embedding %s %s rows=5 bag=3 vocab=4 hidden=2",
     "swiglu %s %s rows=2 width=7",
     "swiglu %s %s rows=3 width=5 limit=1.3 alpha=1.702 up_offset=1",
     "cross_entropy %s %s rows=4 vocab=5",
