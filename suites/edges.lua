@@ -190,6 +190,11 @@ adamw { n = { 2, 4099 }, tensors = { 1, 7 }, split = { "ragged", "even", "lone" 
 adamw { n = 4099, tensors = 700, master_weights = true, inputs = "normal" }
 adamw { n = 200003, tensors = 3, master_weights = true, dtype = "bf16", inputs = "normal" }
 
+local add, embedding = sweeper("add"), sweeper("embedding")
+add { rows = { 1, 9 }, hidden = { 1, 1024, 1027 }, strides = { "dense", "odd" } }
+embedding { rows = { 1, 9, 301 }, bag = { 1, 3 }, vocab = { 1, 21 }, hidden = 35 }
+embedding { rows = 9, bag = 2, vocab = 5, hidden = { 1, 1027 }, strides = pitched }
+
 -- Defects of the kernels in `--plugin upstream`. docs/upstream.md has the smallest input of each.
 local function defect(kernels, cases, reason)
   for _, kernel in ipairs(kernels) do

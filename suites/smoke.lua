@@ -12,3 +12,5 @@ sweep { op = "swiglu_mlp", dtype = dtypes, rows = 19, hidden = 40, width = 104 }
 sweep { op = "geglu", dtype = dtypes, rows = 7, width = 1000 }
 sweep { op = "rope", dtype = dtypes, tokens = 11, heads = 5, head_dim = 80, factor = 4 }
 sweep { op = "adamw", dtype = dtypes, n = 4099, weight_decay = 0.1 }
+sweep { op = "add", dtype = dtypes, rows = 7, hidden = 1001 }
+sweep { op = "embedding", dtype = dtypes, rows = 33, bag = 2, vocab = 50, hidden = 101 }
