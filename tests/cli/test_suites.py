@@ -5,7 +5,7 @@ import shlex
 from collections import defaultdict
 
 HOST = ["--backend", "host"]
-HONEST = {"portable", "portable_in_place", "portable_two_pass", "twin"}
+HONEST = {"portable", "portable_in_place", "portable_skip", "portable_two_pass", "twin"}
 ONLY_IN_HUGE = {"rms_offset_i32"}
 
 
