@@ -22,7 +22,7 @@ endforeach()
 # Plugins for the end-to-end tests, in tests/plugins of the build folder.
 file(GLOB plugins CONFIGURE_DEPENDS plugins/*.c)
 if(ULPGATE_CUDA)
-  list(APPEND plugins plugins/misbehaving_cuda.cu)
+  list(APPEND plugins plugins/misbehaving_cuda.cu plugins/slowed_cuda.cu)
 endif()
 foreach(source ${plugins})
   get_filename_component(name ${source} NAME_WE)
