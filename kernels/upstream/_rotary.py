@@ -1,4 +1,4 @@
-"""The angles and tables that rope kernels are handed. A model makes them once for all its layers, so they are untimed."""
+"""The tables that rope kernels are handed. A model makes them once for all its layers, so they are untimed."""
 
 import math
 from collections.abc import Callable

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from _aten import cpu_softmax_fits
+from _aten import cpu_layer_norm_fits, cpu_softmax_fits
 from _lazy import load, loader
 from _rotary import tables
 from ulpgate import Case, kernel
@@ -78,7 +78,7 @@ def layer_norm(state: Any, x: Any, weight: Any, bias: Any, eps: float) -> Any:
     return state(x, weight, bias, eps)
 
 
-native("layer_norm", "f32")(layer_norm)
+native("layer_norm", "f32", on_cpu=cpu_layer_norm_fits)(layer_norm)
 upcast_and_compiled("layer_norm", "f32")(layer_norm)
 
 
