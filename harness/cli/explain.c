@@ -10,7 +10,7 @@ static const cli_option options[] = {
     {"plugin", "FILE", "load this in place of the run's plugins; may be repeated"},
     {"python", "PATH", "the interpreter for Python plugins (default: as the run did)"},
     {"file", "FILE", "where the saved tensors of the result are now"},
-    {"oracle", "ENGINE", "mpfr or fast (default: as the run did)"},
+    {"oracle", "ENGINE", "mpfr, fast or whole (default: as the run did)"},
     THREADS_OPTION,
     {"timeout", "S", "seconds that one launch may take (default 120)"},
     {"tries", "N", "the most smaller cases to try (default 64); 0 keeps the shape"},

@@ -120,7 +120,7 @@ static void weigh_wrong(ug_evidence *e, element x)
         return;
     }
     const double error = fabs(x.stored - x.exact), ratio = x.stored / x.exact + 0.0;
-    e->variety |= variety_of(x.stored);
+    e->variety |= variety_of(x.stored == 0 ? x.exact : x.stored);
     e->nonzeros += x.exact == 0 && x.budget < NO_BUDGET;
     e->above += x.stored > x.exact;
     e->outward += fabs(x.stored) > fabs(x.exact);

@@ -64,7 +64,7 @@ static ug_kind guess_zeros(const ug_evidence *e)
                   {half.least_normal * half.epsilon, "as if it passed through f16"},
                   {half.least_normal, "as if it passed through f16 without subnormals"}};
     /* Only the output's own limit is likely on the evidence of zeros alone. */
-    for (int i = 0; i < UG_COUNT(limits); i++)
+    for (int i = 0; i < UG_COUNT(limits) && count_of(e->variety) >= ENOUGH_TELLING; i++)
         if (e->largest_zeroed < limits[i].below && e->least_stored >= limits[i].below &&
             (i == 0 || e->least_stored < 2 * limits[i].below))
             return (ug_kind){"flushed", ug_format("every value below 2^%d is stored as 0: %s", ilogb(limits[i].below),
@@ -151,8 +151,9 @@ static ug_kind guess_scaled(const ug_evidence *e)
     if (may_be_truncated(e))
         return no_guess;
     if (!is_empty(factors_of(&e->whole)))
-        return (ug_kind){"scaled", ug_format("each is %s times the exact value: look for a wrong constant or count",
-                                             show_factor(factors_of(&e->whole)).text)};
+        return (ug_kind){
+            "scaled", ug_format("each is %s times the exact value: look at what they share: a constant, a count, a sum",
+                                show_factor(factors_of(&e->whole)).text)};
     const ug_kind by_row = guess_lines(e->rows, "row", "what a row shares: a sum, a norm, an upstream gradient");
     return by_row.name ? by_row : guess_lines(e->cols, "column", "what a column shares: a weight, a scale");
 }
@@ -187,7 +188,7 @@ static ug_kind admit_unclear(const ug_evidence *e)
         ug_append(&words, "; ", "%lld of them stored as 0", (long long)e->zeros);
     if (e->nonzeros > 0 && ug_dtype_is_float(e->dtype))
         ug_append(&words, "; ", "%lld of them should be exactly 0", (long long)e->nonzeros);
-    if (may_be_truncated(e) && e->wrong > 0 && (e->rounded_up == 0 || e->wrong > ENOUGH_TELLING))
+    if (may_be_truncated(e) && count_of(e->variety) > ENOUGH_TELLING)
         ug_append(&words, "; ", "truncation would do this, but the evidence is too thin to tell");
     return (ug_kind){UG_UNCLEAR, words};
 }

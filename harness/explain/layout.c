@@ -14,6 +14,7 @@ enum { LEAST_TILE = 4, LONGEST_PERIOD = 1024, PERIOD_SAMPLE = 4096, MOST_LISTED 
 typedef struct axis {
     const ug_marks *hits;
     int64_t elements; /* the marks that fell on it */
+    int64_t depth;    /* the most that one index can hold */
     const char *one, *many;
     ug_label suffix; /* " of heads" */
 } axis;
@@ -37,7 +38,8 @@ static bool is_confined(const ug_marks *hits, int64_t room)
 /* The indices out of `room` that the marks would hit if they fell evenly. */
 static double expected_hits(const axis *a, int64_t room)
 {
-    return -(double)room * expm1(-(double)a->elements / (double)room);
+    const double density = fmin((double)a->elements / ((double)room * (double)a->depth), 1);
+    return (double)room * (1 - pow(1 - density, (double)a->depth));
 }
 
 static char *say_range(const axis *a, int64_t first, int64_t last)
@@ -177,7 +179,7 @@ static char *as_part(const axis *a)
     if (is_confined(h, span_of(h)))
         return ug_format("%lld of %s %lld to %lld%s", (long long)h->count, a->many, (long long)h->first,
                          (long long)h->last, a->suffix.text);
-    const double expected = expected_hits(a, h->extent), share = expected > 0.999 * (double)h->extent ? 0.9 : 0.6;
+    const double expected = expected_hits(a, h->extent), share = expected > 0.995 * (double)h->extent ? 0.9 : 0.6;
     if ((double)h->count < share * expected && a->elements >= PLENTY)
         return ug_format("%lld of the %lld %s%s", (long long)h->count, (long long)h->extent, a->many, a->suffix.text);
     return NULL;
@@ -196,7 +198,7 @@ static char *describe(const axis *a)
 /* What an element-wise kernel would see: a tile or a stride that pays no heed to rows. */
 static char *describe_flat(const ug_marks *marks, int64_t cols)
 {
-    const axis flat = {marks, marks->count, "element", "elements", {" of the flat tensor"}};
+    const axis flat = {marks, marks->count, 1, "element", "elements", {" of the flat tensor"}};
     if (!is_solid(marks)) {
         const int64_t period = period_of(&flat);
         return period && cols % period && period % cols ? say_stride(&flat, period) : NULL;
@@ -210,15 +212,16 @@ static char *describe_flat(const ug_marks *marks, int64_t cols)
     return tile || marks->count < PLENTY ? tile : as_solid(&flat);
 }
 
-static axis axis_of(const ug_marks *hits, int64_t elements, int index, int rank, const ug_names *names)
+static axis axis_of(const ug_marks *hits, const ug_marks *marks, int index, int rank, const ug_names *names)
 {
+    const int64_t depth = marks->extent / hits->extent;
     if (rank == 1)
-        return (axis){hits, elements, "element", "elements"};
+        return (axis){hits, marks->count, depth, "element", "elements"};
     if (index == rank - 1)
-        return (axis){hits, elements, "column", "columns"};
+        return (axis){hits, marks->count, depth, "column", "columns"};
     if (rank == 2)
-        return (axis){hits, elements, "row", "rows"};
-    axis a = {hits, elements, "index", "indices"};
+        return (axis){hits, marks->count, depth, "row", "rows"};
+    axis a = {hits, marks->count, depth, "index", "indices"};
     snprintf(a.suffix.text, sizeof a.suffix.text, " of %s", names->items[index]);
     return a;
 }
@@ -252,7 +255,7 @@ static char *describe_axes(const shadows *s, const ug_marks *marks, const ug_ten
     double box = 1;
     char *words = NULL;
     for (int i = 0; i < shape->rank; i++) {
-        const axis a = axis_of(&s->axes[i], marks->count, i, shape->rank, names);
+        const axis a = axis_of(&s->axes[i], marks, i, shape->rank, names);
         char *part = describe(&a);
         box *= (double)(part ? a.hits->count : a.hits->extent);
         if (part)
@@ -268,6 +271,19 @@ static char *describe_axes(const shadows *s, const ug_marks *marks, const ug_ten
     return words;
 }
 
+/* The gaps between sampled rows would pass for a pattern, so rows are only counted. */
+static char *describe_sample(const shadows *s, const ug_marks *marks, const ug_marks *sample, const ug_tensor *shape)
+{
+    const ug_marks *cols = &s->axes[shape->rank - 1];
+    char *words = ug_format("%lld of the %lld rows that were sampled, from row %lld to %lld", (long long)s->rows.count,
+                            (long long)sample->count, (long long)s->rows.first, (long long)s->rows.last);
+    char *across = describe(&(axis){cols, marks->count, sample->count, "column", "columns"});
+    if (across)
+        ug_append(&words, "; ", "%s", across);
+    free(across);
+    return words;
+}
+
 static const char *describe_spread(const shadows *s, const ug_marks *marks)
 {
     if (marks->count < PLENTY * s->blocks.extent)
@@ -277,14 +293,18 @@ static const char *describe_spread(const shadows *s, const ug_marks *marks)
     return 100 * marks->count >= marks->extent ? "everywhere" : "thinly, everywhere";
 }
 
-char *ug_layout_words(const ug_marks *marks, const ug_tensor *shape, const ug_names *axes)
+char *ug_layout_words(const ug_marks *marks, const ug_marks *sample, const ug_tensor *shape, const ug_names *axes)
 {
     if (marks->count == marks->extent)
         return ug_copy(marks->count == 1 ? "its only element" : "everywhere: every element");
     shadows s = {0};
     cast_shadows(&s, marks, shape);
     const int64_t cols = ug_tensor_cols(shape);
-    char *words = cols > 1 && cols < marks->extent ? describe_flat(marks, cols) : NULL;
+    char *words = NULL;
+    if (sample->words)
+        words = describe_sample(&s, marks, sample, shape);
+    else if (cols > 1 && cols < marks->extent)
+        words = describe_flat(marks, cols);
     words = words ? words : describe_axes(&s, marks, shape, axes);
     words = words ? words : ug_copy(describe_spread(&s, marks));
     for (int i = 0; i < shape->rank; i++)

@@ -92,7 +92,7 @@ static char *worst_table(const char *name, const ug_finding *f, int count)
 
 static char *say_trouble(const ug_finding *f)
 {
-    const long long marked = f->marks.count, elements = f->score.elements;
+    const long long marked = f->marks.count, elements = f->score.elements - f->score.unsampled;
     if (f->trouble == UG_OUTSIDE_BUDGET)
         return ug_format("%lld of %lld outside the budget", marked, elements);
     if (f->trouble == UG_VOID_ELEMENTS)
@@ -110,7 +110,8 @@ static char *say_where(const ug_case *c, int tensor, const ug_finding *f)
     for (int64_t i = 0; i < all.count; i++)
         if (ug_find_param(c->op, all.items[i], &ignored) >= 0 || c->op->extent(c, all.items[i]) != UG_NO_AXIS)
             ug_names_add(&axes, all.items[i]);
-    char *words = f->marks.count > 0 && f->marks.extent > 1 ? ug_layout_words(&f->marks, &f->shape, &axes) : NULL;
+    char *words =
+        f->marks.count > 0 && f->marks.extent > 1 ? ug_layout_words(&f->marks, &f->sample, &f->shape, &axes) : NULL;
     ug_names_free(&all);
     ug_names_free(&axes);
     return words;
@@ -122,12 +123,15 @@ void ug_print_finding(FILE *out, const ug_case *c, int tensor, const ug_finding 
     char *trouble = say_trouble(f), *where = say_where(c, tensor, f);
     ug_print_heading(out, "\n%s, %s %s: %s", name, ug_dtype_name(f->score.dtype), ug_show_shape(&f->shape).text,
                      trouble);
+    if (f->sample.words)
+        ug_print_prose(out, "sample", "only %lld of its %lld rows were judged; --oracle whole judges all",
+                       (long long)f->sample.count, (long long)f->sample.extent);
     if (f->kind.name)
         ug_print_prose(out, "kind", "%s: %s", f->kind.name, f->kind.words);
     if (where)
         ug_print_prose(out, "where", "%s", where);
     if (where && f->marks.count < f->marks.extent)
-        ug_print_block(out, "map", ug_layout_map(&f->marks, &f->shape));
+        ug_print_block(out, "map", ug_layout_map(&f->marks, &f->sample, &f->shape));
     if (f->num_worst > 0)
         ug_print_block(out, f->trouble == UG_VOID_ELEMENTS ? "first" : "worst",
                        worst_table(name, f, f->trouble == UG_NO_TROUBLE ? WORST_OF_A_PASS : UG_WORST_KEPT));

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { NEARBY = 1024 };
+
 typedef struct shrinker {
     ug_replay *replay;
     const ug_attempt *first;
@@ -72,13 +74,14 @@ static bool try_size(shrinker *s, int dim, int64_t size)
 }
 
 /* The rungs keep the size's low bits, and with them its alignment and its last tile: 1000 gives 1, 2, 4, 8, 24, 40,
- * 104, 232 and 488. Where the op refuses one, the next size that it takes stands in. */
+ * 104, 232 and 488. Where the op refuses one, the next size nearby that it takes stands in. */
 static void climb(shrinker *s, int dim)
 {
     const int64_t size = ug_int(&s->c, dim);
     for (int64_t power = 1; 2 * power <= size; power *= 2) {
         int64_t rung = UG_MAX(power + size % power, s->sound[dim] + 1);
-        for (ug_case c; rung < UG_MIN(size, 2 * power) && !is_possible(s, dim, rung, &c);)
+        const int64_t end = UG_MIN(2 * power, rung + NEARBY);
+        for (ug_case c; rung < end && !is_possible(s, dim, rung, &c);)
             rung++;
         if (rung < size && try_size(s, dim, rung))
             return;

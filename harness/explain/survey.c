@@ -51,6 +51,8 @@ static void see(void *context, const ug_sighting *s)
         if (marked[i] || (f->trouble == UG_NO_TROUBLE && badness > 0))
             rank(f, (ug_suspect){s->first + i, s->stored[i], s->exact[i], s->budget[i], badness});
     }
+    if (f->sample.words)
+        ug_mark(&f->sample, s->first / ug_tensor_cols(&f->shape));
     if (f->trouble >= UG_TOO_WIDE)
         ug_evidence_add(&v->evidence[s->tensor], s, marked);
     pthread_mutex_unlock(&v->locks[s->tensor]);
@@ -62,7 +64,7 @@ static ug_trouble trouble_of(const ug_score *score)
         return UG_OUTSIDE_BUDGET;
     if (score->spread_used > 1)
         return UG_TOO_WIDE;
-    return score->judged < score->elements ? UG_VOID_ELEMENTS : UG_NO_TROUBLE;
+    return score->judged + score->unsampled < score->elements ? UG_VOID_ELEMENTS : UG_NO_TROUBLE;
 }
 
 static int weight_of(const ug_finding *f)
@@ -76,6 +78,8 @@ static void begin(surveyor *v, const ug_trial *trial, const ug_candidate *candid
     const bool in_place = history.home && ug_is_input(&trial->c->op->tensors[history.home[t]]);
     *f = (ug_finding){ug_case_tensor(trial->c, t), candidate->scores[t], trouble_of(&candidate->scores[t])};
     f->marks = ug_marks_open(f->score.elements);
+    if (f->score.unsampled > 0)
+        f->sample = ug_marks_open(ug_tensor_rows(&f->shape));
     v->evidence[t] = (ug_evidence){candidate->outputs[t], f->score.dtype, history.poisoned && !in_place,
                                    in_place ? trial->inputs[history.home[t]] : (ug_tensor){0},
                                    NOISE_ULPS * ug_ulp(1, trial->c->dtype == UG_F32 ? UG_F16 : trial->c->dtype)};
@@ -109,6 +113,7 @@ void ug_survey_free(ug_survey *survey)
 {
     for (int t = 0; t < UG_MAX_TENSORS; t++) {
         ug_marks_close(&survey->findings[t].marks);
+        ug_marks_close(&survey->findings[t].sample);
         free(survey->findings[t].kind.words);
     }
     *survey = (ug_survey){0};

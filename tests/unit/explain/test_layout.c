@@ -6,11 +6,12 @@
 #include <stdlib.h>
 
 static char said[512];
+static ug_marks sample;
 
 static void describe(ug_marks *marks, const ug_tensor *shape, bool as_map)
 {
     ug_names axes = ug_names_split("batch heads width");
-    char *text = as_map ? ug_layout_map(marks, shape) : ug_layout_words(marks, shape, &axes);
+    char *text = as_map ? ug_layout_map(marks, &sample, shape) : ug_layout_words(marks, &sample, shape, &axes);
     strncpy(said, text, sizeof said - 1);
     free(text);
     ug_names_free(&axes);
@@ -107,6 +108,18 @@ TEST(the_map_has_a_symbol_for_each_density)
     assert_contains(said, "24 |................................#|\nA cell is 4 x 4 elements");
 }
 
+TEST(a_sample_of_rows_is_no_stride)
+{
+    sample = ug_marks_open(96);
+    for (int row = 0; row < 96; row += 4)
+        ug_mark(&sample, row);
+    assert_says(SHAPE(96, 10), row % 4 == 0 && col == 2,
+                "24 of the 24 rows that were sampled, from row 0 to 92; column 2");
+    DESCRIBE(SHAPE(96, 10), row % 4 == 0 && col == 2, true);
+    assert_contains(said, "88 |..#.......|");
+    ug_marks_close(&sample);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -117,6 +130,7 @@ int main(void)
         cmocka_unit_test(the_rest_is_told_by_its_density),
         cmocka_unit_test(chance_gives_no_tile_and_no_stride),
         cmocka_unit_test(the_map_has_a_symbol_for_each_density),
+        cmocka_unit_test(a_sample_of_rows_is_no_stride),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
