@@ -25,7 +25,7 @@ static bool is_strictest(ug_terms terms, const ug_terms *met, int64_t count, con
     return true;
 }
 
-static char *say_met(const ug_trial *trial, const ug_terms *met, int64_t count)
+static char *say_met(const ug_trial *trial, const ug_terms *met, int64_t count, bool fails)
 {
     char *strictest = NULL;
     for (int64_t i = 0; i < count; i++) {
@@ -36,9 +36,12 @@ static char *say_met(const ug_trial *trial, const ug_terms *met, int64_t count)
         if (contract != trial->terms.contract && contract->doc && *contract->doc)
             ug_append(&strictest, " ", "(%s)", contract->doc);
     }
-    char *text = ug_format("it declares %s; on this case %s %s", ug_show_terms(trial->terms).text,
-                           strictest ? "the strictest that it meets is" : "it meets no contract of",
-                           strictest ? strictest : trial->c->op->name);
+    char *text = ug_format("it declares %s; on this case", ug_show_terms(trial->terms).text);
+    if (strictest)
+        ug_append(&text, " ", "the strictest that it meets is %s", strictest);
+    else
+        ug_append(&text, " ", fails ? "it meets no contract of %s" : "no contract of %s can decide",
+                  trial->c->op->name);
     free(strictest);
     return text;
 }
@@ -53,7 +56,7 @@ char *ug_contracts_met(const ug_trial *trial, const ug_candidate *candidate, ug_
     ug_terms *met = ug_alloc((size_t)names.count, sizeof *met);
     for (int64_t i = 0; ok && i < names.count; i++)
         ok = ug_terms_parse(trial->c->op, names.items[i], &met[i], error);
-    char *text = ok ? say_met(trial, met, names.count) : NULL;
+    char *text = ok ? say_met(trial, met, names.count, ug_candidate_fails(trial->c, candidate)) : NULL;
     ug_names_free(&names);
     free(admitted);
     free(met);

@@ -24,7 +24,7 @@ void ug_mark(ug_marks *marks, int64_t index)
 
 int64_t ug_marks_next(const ug_marks *marks, int64_t from)
 {
-    for (int64_t at = UG_MAX(from, marks->first); at <= marks->last; at = (at / 64 + 1) * 64) {
+    for (int64_t at = UG_MAX(from, marks->first); marks->count > 0 && at <= marks->last; at = (at / 64 + 1) * 64) {
         const uint64_t rest = marks->words[at / 64] >> at % 64;
         if (rest)
             return at + __builtin_ctzll(rest);

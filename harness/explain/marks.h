@@ -4,7 +4,7 @@
 
 #include "core/base.h"
 
-/* All zeros is a closed one. */
+/* All zeros is a closed one, which is empty. */
 typedef struct ug_marks {
     uint64_t *words;
     int64_t extent, count;

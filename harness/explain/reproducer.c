@@ -1,6 +1,7 @@
 #include "explain/reproducer.h"
 
 #include "run/judge_saved.h"
+#include "run/plugin_ops.h"
 #include "run/provenance.h"
 
 #include <errno.h>
@@ -81,6 +82,15 @@ static void add_option(char **command, const char *name, const char *value)
     ug_append_argument(command, value);
 }
 
+static bool defines(const char *plugin, const ug_op *op)
+{
+    ug_ops ops = {0};
+    ug_error ignored;
+    const bool found = ug_ops_add_plugin(&ops, plugin, &ignored) && ug_find_op(&ops, op->name, &ignored);
+    ug_ops_free(&ops);
+    return found;
+}
+
 char *ug_reproducer_check_command(const ug_replay *r, const ug_attempt *a, const char *path)
 {
     char *command = ug_copy("ulpgate check"), *file = ug_format("%s%s", *path == '-' ? "./" : "", path);
@@ -89,7 +99,7 @@ char *ug_reproducer_check_command(const ug_replay *r, const ug_attempt *a, const
     add_option(&command, "--contract", a->result.contract);
     /* The first plugin is the shipped references. */
     for (int64_t i = 1; i < r->catalog.client.num_plugins; i++)
-        if (r->catalog.client.plugins[i].has_ops)
+        if (r->catalog.client.plugins[i].has_ops && defines(r->catalog.paths.items[i], a->c.op))
             add_option(&command, "--plugin", r->catalog.paths.items[i]);
     free(file);
     return command;

@@ -16,15 +16,14 @@ typedef struct shrinker {
     int64_t sound[UG_MAX_PARAMS]; /* for each dim, the largest size below its own that lacked the fault */
 } shrinker;
 
-/* The first lines of two reasons. */
 static bool same_but_for_numbers(const char *a, const char *b)
 {
     static const char digits[] = "0123456789";
     for (;; a++, b++) {
         a += strspn(a, digits);
         b += strspn(b, digits);
-        if (!*a || *a == '\n' || *a != *b)
-            return (!*a || *a == '\n') && (!*b || *b == '\n');
+        if (!*a || *a != *b)
+            return *a == *b;
     }
 }
 

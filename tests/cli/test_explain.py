@@ -40,12 +40,13 @@ def shell(ulpgate, command):
 @pytest.fixture(scope="module")
 def weighed(tmp_path_factory):
     ulpgate = Ulpgate(BUILD, tmp_path_factory.mktemp("weighed"))
-    places = '"last_tile", "flat_tile", "row", "column", "stride", "odd_rows", "corner", "flat_stride", "diagonal"'
+    places = '"last_tile", "flat_tile", "row", "column", "stride", "odd_rows", "corner", "flat_stride"'
     sweeps = [
         'dtype = { "bf16", "f32" }',
         f'place = {{ {places}, "wide" }}, kernels = {{ "skips", "truncates", "doubles" }}',
         'dtype = "f16", inputs = "tiny", kernels = "flushes"',
         'inputs = "nan", kernels = "drops_nan"',
+        'inputs = "zero", kernels = "shifts"',
     ]
     sweeps = [f'op = "weigh", rows = 13, cols = 100, {sweep}' for sweep in sweeps]
     store(ulpgate, sweeps, *ulpgate.plugin("miscomputing"), "--no-timing", "--oracle", "fast")
@@ -77,12 +78,13 @@ def own(ulpgate, weighed):
         ("*/bf16/*/gives_nan", "NaN: each holds NaN"),
         ("*/bf16/*/overflows", "overflowed"),
         ("*/nan/drops_nan", "NaN or infinity lost"),
+        ("*/zero/shifts", "not zero"),
         ("*/f32/*/narrows", "narrowed: each has only the bits of bf16"),
         ("*/f32/*/narrows_to_f16", "narrowed: each has only the bits of f16"),
         ("*/bf16/*/half_nan", "mixed: 650 NaN, and 650 off by"),
         # Each of these is close to some kind, and is none.
         ("*/bf16/*/rounds_away", "unclear"),
-        ("*/bf16/*/shifts", "unclear"),
+        ("*/bf16/*/normal/shifts", "unclear"),
         ("*/bf16/*/scrambles", "unclear"),
         ("*=column/*/truncates", "unclear"),
         ("*=last_tile/*/truncates", "unclear"),
@@ -169,6 +171,18 @@ def test_a_reproducer_carries_its_params_and_can_be_explained(ulpgate):
     (ulpgate.folder / "it's.safetensors").rename(ulpgate.folder / "moved")
     assert "give its path with --file" in ulpgate("explain", "run.h5", "*", status=2).stderr
     assert "the same bits" in explain(ulpgate, "*", "--file", "moved")["replay"]
+
+
+def test_noise_that_only_the_spread_test_finds(ulpgate):
+    sweep = 'op = "rms_norm", rows = { 128, 144, 160 }, hidden = { 300, 600 }, kernels = "rms_dweight_bf16_sum"'
+    store(ulpgate, [sweep], "--plugin", "faulty", "--no-timing")
+    noisy = [r["id"] for r in ulpgate.results("report", "run.h5") if r["budget_used"] <= 1 < r["spread_used"]]
+    kept = explain(ulpgate, noisy[0], "--tries", 0)
+    assert kept["kind"].startswith("too noisy")
+    assert "the spread test only warns" in kept["saved"]
+    shrunk = explain(ulpgate, noisy[0])
+    assert "outside the budget; too noisy" in shrunk["fault"]
+    assert shell(ulpgate, shrunk["check"]).returncode == 1
 
 
 def test_inputs_from_a_file(own):
@@ -280,4 +294,5 @@ def test_other_verdicts(misbehaved):
     assert "not today" in explain(misbehaved, "*/declines")["reason"]
     void = explain(misbehaved, "*/honest")
     assert (void["where"], void["fault"]) == ("row 0; column 0", "y: 1 of 1 void")
+    assert void["contract"].endswith("no contract of triple can decide")
     assert shell(misbehaved, void["check"]).stdout.startswith("undecided")

@@ -10,16 +10,15 @@ enum { ROWS, COLS, PLACE };
 enum { X, W, Y };
 enum { AT_PRODUCT, AT_HALF };
 
-static const char *const places[] = {"everywhere", "last_tile", "flat_tile",   "row",      "column", "stride",
-                                     "odd_rows",   "corner",    "flat_stride", "diagonal", "wide",   NULL};
+static const char *const places[] = {"everywhere", "last_tile", "flat_tile",   "row",  "column", "stride",
+                                     "odd_rows",   "corner",    "flat_stride", "wide", NULL};
 
 static bool is_placed(int place, int64_t row, int64_t col, int64_t rows, int64_t cols)
 {
     const int64_t flat = row * cols + col;
     const bool hit[] = {
         true,         col >= cols / 32 * 32, flat >= rows * cols / 256 * 256, row == 5,        col == 17,
-        col % 8 == 3, row % 2 == 1,          row >= 8 && col >= 64,           flat % 32 == 31, row == col,
-        cols > 77};
+        col % 8 == 3, row % 2 == 1,          row >= 8 && col >= 64,           flat % 32 == 31, cols > 77};
     return hit[place];
 }
 
@@ -53,6 +52,12 @@ static void with_nan(ug_inputs *in, const ug_case *c)
     ug_put(in, X, 0, 0, NAN);
 }
 
+static void zero(ug_inputs *in, const ug_case *c)
+{
+    normal(in, c);
+    ug_fill_constant(in, W, 0);
+}
+
 static ug_work least_work(const ug_case *c, const ug_tensor *inputs)
 {
     (void)c;
@@ -73,7 +78,9 @@ static const ug_op weigh = {
                                        {"bf16", "", {[AT_PRODUCT] = UG_BF16}},
                                        {"f16", "", {[AT_HALF] = UG_F16}},
                                        {0}},
-    .patterns = (const ug_pattern[]){{"normal", "", normal, true}, {"tiny", "", tiny}, {"nan", "", with_nan}, {0}},
+    .patterns =
+        (const ug_pattern[]){
+            {"normal", "", normal, true}, {"tiny", "", tiny}, {"nan", "", with_nan}, {"zero", "", zero}, {0}},
     .floor = least_work,
     .reference = reference,
 };
