@@ -48,8 +48,10 @@ struct Norm {
 
     SIMT_DEVICE T stored(float value, NormFault truncating = NormFault::store_truncates) const
     {
-        if (is_same_v<T, bf16> && fault == truncating)
-            value = bit_cast<float>(bit_cast<uint32_t>(value) & 0xffff0000);
+        /* Not by masking the float's low bits: GCC 12.2 drops such a mask in some loops. */
+        if constexpr (is_same_v<T, bf16>)
+            if (fault == truncating)
+                return {uint16_t(bit_cast<uint32_t>(value) >> 16)};
         return narrow<T>(value);
     }
 

@@ -173,6 +173,25 @@ def test_a_reproducer_carries_its_params_and_can_be_explained(ulpgate):
     assert "the same bits" in explain(ulpgate, "*", "--file", "moved")["replay"]
 
 
+@pytest.mark.parametrize(
+    ("op", "case", "kernel", "kinds"),
+    [
+        ("rms_norm", "rows = 1, hidden = 999", "rms_store_truncates", ["truncated"] * 3),
+        ("rms_norm", 'rows = 2, hidden = 9, dtype = "f16", inputs = "large"', "rms_sumsq_f16", ["zeroed"] * 3),
+        ("cross_entropy", 'rows = 9, vocab = 9, inputs = "ignored"', "ce_mean_counts_ignored", ["unclear", "scaled"]),
+        ("geglu", 'rows = 9, width = 9, inputs = "extremes"', "geglu_tanh_overflow", ["NaN"] * 3),
+        ("rope", 'tokens = 9, heads = 3, head_dim = 8, inputs = "far"', "rope_position_bf16", ["unclear"] * 2),
+        ("adamw", "n = 131, master_weights = true", "adamw_param_beside_master", ["too noisy"]),
+    ],
+)
+def test_shipped_faults(ulpgate, op, case, kernel, kinds):
+    store(ulpgate, [f'op = "{op}", {case}, kernels = "{kernel}"'], "--plugin", "faulty", "--no-timing")
+    done = ulpgate("explain", "run.h5", "*", "--threads", 1)
+    assert re.findall(r"^  kind +([^:]*):", done.stdout, re.MULTILINE) == kinds
+    for command in ("check", "run"):
+        assert shell(ulpgate, fields(done)[command]).returncode == 1
+
+
 def test_noise_that_only_the_spread_test_finds(ulpgate):
     sweep = 'op = "rms_norm", rows = { 128, 144, 160 }, hidden = { 300, 600 }, kernels = "rms_dweight_bf16_sum"'
     store(ulpgate, [sweep], "--plugin", "faulty", "--no-timing")
