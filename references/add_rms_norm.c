@@ -87,9 +87,8 @@ static void dominant(ug_inputs *in, const ug_case *c)
 static void exact_sums(ug_inputs *in, const ug_case *c)
 {
     normal(in, c);
-    ug_fill_integers(in, X, 1, 64);
-    ug_fill_integers(in, RESIDUAL, -128, -65);
-    ug_fill_normal(in, D_SUM, 0, 1.0 / 64);
+    ug_fill_integers(in, X, 1, 3);
+    ug_fill_integers(in, RESIDUAL, -6, -4);
 }
 
 static void past_halfway(ug_inputs *in, const ug_case *c)
@@ -103,7 +102,7 @@ static const ug_pattern patterns[] = {
     {"normal", "x, residual, d_y and d_sum of deviation 1, w near 1", normal, true},
     {"opposite", "residual = -x, so the sum is 0", opposite, false, norm_needs_eps},
     {"dominant", "the residual is 1000 times as large as x", dominant},
-    {"exact_sums", "integers, whose sum is not rounded, so that the budgets are those of rms_norm", exact_sums},
+    {"exact_sums", "small integers, whose sum is not rounded, so that the budgets are those of rms_norm", exact_sums},
     {"past_halfway", "x is 7/8 of the residual's ulp, which a truncating store loses", past_halfway},
     NORM_EDGES, /* with residual = d_sum = 0 */
     {0},

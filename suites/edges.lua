@@ -242,10 +242,14 @@ defect(
   { "cross_entropy/*,label_smoothing=*/rising" },
   "smoothing takes the log of a softmax that has underflowed, so the loss is infinite"
 )
-defect({ "liger_none" }, { "rms_norm/f16/*/large" }, "squares overflow f16 from x = 256")
 defect(
   { "liger_none" },
-  { "rms_norm/*16/rows=[13],hidden=1/*" },
+  { "rms_norm/f16/*/large", "add_rms_norm/f16/*/large", "add_rms_norm/f16/*/dominant" },
+  "squares overflow f16 from x = 256"
+)
+defect(
+  { "liger_none" },
+  { "rms_norm/*16/rows=[13],hidden=1/*", "add_rms_norm/*16/rows=3,hidden=1/*" },
   "at hidden 1 the backward squares 1/rms in T, which overflows f16"
 )
 defect(
