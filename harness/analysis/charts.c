@@ -1,5 +1,6 @@
 #include "analysis/charts.h"
 
+#include "analysis/ablation.h"
 #include "analysis/figures.h"
 
 #include <stdlib.h>
@@ -106,6 +107,8 @@ static void chart_device(ug_charts *charts, const ug_group *results)
 
 static void chart_op(ug_charts *charts, const ug_group *results)
 {
+    if (ug_is_variant(results->results[0]))
+        return;
     ug_chart_sizes(charts, results);
     ug_chart_errors(charts, results);
 }
@@ -115,6 +118,7 @@ ug_charts ug_charts_of(const ug_report_data *data)
     ug_charts charts = {.data = data, .varies = ug_what_varies(&data->latest)};
     charts.kernels = ug_group_split(&data->latest, ug_kernel_key);
     ug_group all = ug_all_results(data->records);
+    ug_chart_training(&charts, &data->latest);
     chart_each(&charts, &data->latest, ug_device_key, chart_device);
     chart_each(&charts, &data->latest, ug_op_key, chart_op);
     if (data->records->num_runs > 1)

@@ -23,6 +23,7 @@ void ug_chart_floor(ug_charts *charts, const ug_group *of_device);
 void ug_chart_roofline(ug_charts *charts, const ug_group *of_device);
 void ug_chart_sizes(ug_charts *charts, const ug_group *of_op);
 void ug_chart_errors(ug_charts *charts, const ug_group *of_op);
+void ug_chart_training(ug_charts *charts, const ug_group *results);
 void ug_chart_history(ug_charts *charts, const ug_group *of_op_and_device); /* of all runs */
 
 /* A wrong kernel's speed and memory are no achievement, and a plot cannot say that it is wrong. */

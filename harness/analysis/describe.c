@@ -67,6 +67,18 @@ static void add_output(char **text, const ug_output *output)
     add_errors(text, output);
 }
 
+/* A variant of a train has hundreds, so it shows only the first that fail. */
+static void add_outputs(char **text, const ug_result *result)
+{
+    enum { MOST_OF_A_VARIANT = 3 };
+    long long failed = 0;
+    for (const ug_output *output = result->outputs; output < result->outputs + result->num_outputs; output++)
+        if (result->num_steps == 0 || (output->failed > 0 && failed++ < MOST_OF_A_VARIANT))
+            add_output(text, output);
+    if (result->num_steps > 0)
+        ug_append(text, "\n", "  %lld of its %lld judged outputs fail", failed, (long long)result->num_outputs);
+}
+
 static void add_judging(char **text, const ug_result *result)
 {
     char *list = NULL;
@@ -92,8 +104,8 @@ char *ug_describe_result(const ug_result *result)
     char *text = ug_format("%s: %s", ug_verdict_name(result->verdict), ug_or_empty(result->id));
     add_lines(&text, "", result->reason);
     add_lines(&text, "warning: ", result->warnings);
-    for (int64_t i = 0; i < result->num_outputs; i++)
-        add_output(&text, &result->outputs[i]);
+    add_outputs(&text, result);
+    add_lines(&text, "kernels: ", result->lineup);
     add_judging(&text, result);
     add_timing(&text, result);
     add_lines(&text, "contracts that admit it: ", result->admitted_by);

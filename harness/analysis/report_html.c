@@ -1,4 +1,5 @@
 /* The report as one page: every result, the plots, and the set-up. */
+#include "analysis/ablation.h"
 #include "analysis/charts.h"
 #include "analysis/figures.h"
 #include "analysis/formats.h"
@@ -187,6 +188,7 @@ void ug_report_html(FILE *out, const ug_report_data *data)
     ug_html_begin(out, title);
     free(title);
     print_counts(out, data);
+    ug_html_ablations(out, data);
     print_results(out, data, varies);
     if (varies.device)
         print_devices(out, &data->latest, varies);

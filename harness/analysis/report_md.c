@@ -1,4 +1,5 @@
 /* The report for people: what `run` prints and what goes into a pull request. What needs attention comes first. */
+#include "analysis/ablation.h"
 #include "analysis/figures.h"
 #include "analysis/formats.h"
 #include "analysis/paired.h"
@@ -201,9 +202,12 @@ void ug_report_md(FILE *out, const ug_report_data *data)
     add_counts(&comment, data);
     add_failures(&comment, &data->latest, varies);
     ug_md_paired(&comment, &data->latest);
-    ug_md_timed(&comment, data);
+    ug_report_data rest = *data;
+    rest.latest = ug_md_ablations(&comment, data);
+    ug_md_timed(&comment, &rest);
     add_emulation_note(&comment, &data->latest);
-    add_untimed(&comment, &data->latest);
+    add_untimed(&comment, &rest.latest);
+    ug_group_free(&rest.latest);
     add_warnings_and_skips(&comment, &data->latest);
     add_known(&comment, &data->latest, varies);
     ug_md_setup(&comment, data->records, &data->latest);

@@ -84,14 +84,22 @@ static const ug_result *judgement_of(const snapshot *s, const ug_case_settings *
     return judge(s, settings, &fresh->result, error) ? &fresh->result : NULL;
 }
 
-static void take_causes(ug_result *result, const ug_result *part, const char *place)
+/* A kernel that is wrong is so in many places. Only the first is named, for each verdict. */
+static void take_causes(ug_result *result, const ug_result *part, const ug_post *post, int64_t step, ug_names *blamed)
 {
+    char *kernel = ug_format("%d %d", post->entry->index, (int)part->verdict);
+    const bool is_news = ug_names_find(blamed, kernel) < 0;
+    *UG_PUSH(blamed->items, blamed->count) = kernel;
+    if (!is_news)
+        return;
+    char *place = ug_show_post(post, step);
     char *lines = ug_copy(part->reason), *rest = NULL;
     for (const char *line = lines ? strtok_r(lines, "\n", &rest) : NULL; line; line = strtok_r(NULL, "\n", &rest))
         ug_result_blame(result, part->verdict, "%s: %s", place, line);
     if (part->admitted_by && strcmp(part->admitted_by, "none") != 0)
         ug_result_blame(result, part->verdict, "%s: it would pass under %s", place, part->admitted_by);
     free(lines);
+    free(place);
 }
 
 /* Tokens repeat, so roundings are not independent, and the spread test says nothing here. */
@@ -111,9 +119,6 @@ static void take_judgement(ug_result *result, const ug_result *part, const ug_po
     }
     if (part->engine)
         result->judge_ns = fmax(result->judge_ns, 0) + part->judge_ns;
-    char *place = ug_show_post(post, step);
-    take_causes(result, part, place);
-    free(place);
 }
 
 static snapshot snapshot_of(const ug_schedule *schedule, const ug_model *model, const ug_logbook *log, int64_t site,
@@ -142,21 +147,25 @@ bool ug_judge_snapshots(const ug_schedule *schedule, const ug_model *model, cons
                         const ug_case_settings *settings, ug_judgements *known, ug_result *result, ug_error *error)
 {
     const volatile sig_atomic_t *stop = settings->client->stop;
+    ug_names blamed = {0};
+    bool ok = true;
     for (int audit = 0; audit < UG_NUM_AUDITS && schedule->program.audits[audit] <= log->steps_done; audit++) {
-        for (int64_t site = 0; site < schedule->program.num_sites; site++) {
+        for (int64_t site = 0; ok && site < schedule->program.num_sites; site++) {
             const snapshot s = snapshot_of(schedule, model, log, site, audit);
             const snapshot again =
                 s.post->redone_by == UG_NOWHERE ? s : snapshot_of(schedule, model, log, s.post->redone_by, audit);
             if (!s.data || (again.data != s.data && same_forward(&s, &again)))
                 continue;
-            if (stop && *stop)
-                return ug_fail(error, "interrupted");
             const ug_result *part = judgement_of(&s, settings, known, error);
-            if (!part)
-                return ug_fail(error, "judging %s: %s", s.post->name, error->message);
-            take_judgement(result, part, s.post, schedule->program.audits[audit]);
+            ok = (part || ug_fail(error, "judging %s: %s", s.post->name, error->message)) &&
+                 (!(stop && *stop) || ug_fail(error, "interrupted"));
+            if (ok)
+                take_judgement(result, part, s.post, schedule->program.audits[audit]);
+            if (ok && part->reason)
+                take_causes(result, part, s.post, schedule->program.audits[audit], &blamed);
         }
     }
     result->coverage = coverage_of(result);
-    return true;
+    ug_names_free(&blamed);
+    return ok;
 }

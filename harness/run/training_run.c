@@ -36,6 +36,17 @@ static ug_result result_for(const coach *c, const ug_task *task)
     return result;
 }
 
+static void take_roundings(ug_result *result, const ug_post *post)
+{
+    ug_result alone = ug_result_for(&post->c, "", post->entry->terms, &(ug_run){0});
+    ug_names each = ug_names_split(alone.roundings);
+    for (int64_t i = 0; i < each.count; i++)
+        if (strcmp(each.items[i], "none") != 0)
+            ug_append(&result->roundings, " ", "%s.%s", post->c.op->name, each.items[i]);
+    ug_names_free(&each);
+    ug_result_free(&alone);
+}
+
 /* Each op once, in the order of the layers. */
 static void take_lineup(ug_result *result, const ug_schedule *s, const ug_variant *variant)
 {
@@ -46,8 +57,11 @@ static void take_lineup(ug_result *result, const ug_schedule *s, const ug_varian
         if (first == post) {
             ug_append(&result->lineup, " ", "%s/%s", post->c.op->name, post->entry->info->name);
             ug_append(&result->contract, " ", "%s=%s", post->c.op->name, ug_show_terms(post->entry->terms).text);
+            take_roundings(result, post);
         }
     }
+    if (!result->roundings)
+        result->roundings = ug_copy("none");
     if (variant->recompute)
         ug_append(&result->lineup, " ", "recompute");
     result->input_bytes = s->lasting_bytes;
@@ -168,6 +182,8 @@ static bool run_schedule(coach *c, const ug_schedule *s, const ug_memory_file *f
     for (int64_t step = 1; step <= log->steps_done; step++)
         *UG_PUSH(result->steps, result->num_steps) = step_of(s, log, step);
     take_figures(c, result, s, log);
+    const uint64_t starts = ug_digest(files[UG_INPUT_FILE].data, s->input_bytes, (int)c->settings->run->threads);
+    result->inputs_digest = ug_copy(ug_show_digest(starts).text);
     ug_append(&result->checks, " ", "guards inputs budget");
     if (!ug_judge_snapshots(s, &c->training->model, log, c->settings, &c->known, result, error))
         return false;
