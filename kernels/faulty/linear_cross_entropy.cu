@@ -7,7 +7,7 @@ namespace faulty
 namespace
 {
 
-enum class HeadFault { none, dhidden_sum_in_t, dweight_sum_in_t, last_class_dropped };
+enum class HeadFault { none, dhidden_sum_in_t, dweight_sum_in_t, last_class_dropped, gradients_doubled };
 
 template <class T>
 Matrix<T> make_logits(Call &call)
@@ -46,6 +46,10 @@ struct LinearCrossEntropy {
         const Matrix<T> x = call.matrix<T>("x"), weight = call.matrix<T>("weight"), g = make_logits<T>(call);
         const Matrix<T> d_x = call.matrix<T>("d_x"), d_weight = call.matrix<T>("d_weight");
         loss_backward(call, g, g, LossFault::none);
+        if (fault == HeadFault::gradients_doubled)
+            for_elements(call, g, [=] SIMT_LAMBDA(int64_t row, int64_t col) {
+                g[row][col] = narrow<T>(2 * widen(g[row][col]));
+            });
 
         const int64_t classes = g.cols - (fault == HeadFault::last_class_dropped && g.cols > long_sum);
         in_slices(d_x, classes, fault == HeadFault::dhidden_sum_in_t ? 8 : classes,
@@ -73,6 +77,7 @@ const Planted<LinearCrossEntropy, HeadFault::none> twin("twin");
 const Planted<LinearCrossEntropy, HeadFault::dhidden_sum_in_t> dhidden("flce_dhidden_bf16_sum");
 const Planted<LinearCrossEntropy, HeadFault::dweight_sum_in_t> dweight("flce_dweight_bf16_sum");
 const Planted<LinearCrossEntropy, HeadFault::last_class_dropped> last_class("flce_last_class_dropped");
+const Planted<LinearCrossEntropy, HeadFault::gradients_doubled> doubled("flce_gradients_doubled");
 
 } // namespace
 } // namespace faulty
