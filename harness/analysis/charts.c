@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-enum { MOST_POINTS = 120 };
+enum { MOST_POINTS = 100 };
 
 ug_plot *ug_chart_new(ug_charts *charts, const char *topic, const char *kind, const char *title)
 {

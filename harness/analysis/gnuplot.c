@@ -103,25 +103,64 @@ ug_label ug_script_text(ug_script *script, const char *text, int most_characters
     return token;
 }
 
-static char *with_texts(const char *svg, const char *end, const ug_names *texts)
+static bool starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+/* These print something else for what `svg` starts with, and give the rest; or NULL if it starts otherwise. */
+static const char *replace_token(FILE *out, const char *svg, const ug_names *texts)
+{
+    char *after = NULL;
+    const long long number = *svg == '~' ? strtoll(svg + 1, &after, 10) : -1;
+    if (number < 0 || number >= texts->count || *after != '~')
+        return NULL;
+    ug_xml_print(out, "%s", texts->items[number]);
+    return after + 1 + strspn(after + 1, "_");
+}
+
+/* A browser would show the title, "plot0", as a tip. And gnuplot can name only one font. */
+static const char *replace_title(FILE *out, const char *svg)
+{
+    const char *end = starts_with(svg, "<title>") ? strstr(svg, "</title>") : NULL;
+    if (end)
+        fputs("<style>text { font-family: Helvetica, Arial, sans-serif; }</style>", out);
+    return end ? end + strlen("</title>") : NULL;
+}
+
+/* A browser builds a tree for each <use>, which makes a page of many dots slow to open. */
+static const char *replace_dot(FILE *out, const char *svg)
+{
+    static const char use[] = "<use xlink:href='#gpPt", circle[] = "M-1,0a1,1 0 1,0 2,0a1,1 0 1,0 -2,0";
+    static const char *const shapes[] = {[3] = "M-1,-1h2v2h-2z",
+                                         [5] = circle,
+                                         [6] = circle,
+                                         [7] = "M0,-1.33l-1.33,2h2.66z",
+                                         [9] = "M0,1.33l-1.33,-2h2.66z",
+                                         [11] = "M0,-1.4L1.4,0L0,1.4L-1.4,0z"};
+    char *after = NULL;
+    const long shape = starts_with(svg, use) ? strtol(svg + strlen(use), &after, 10) : -1;
+    if (shape < 0 || shape >= UG_COUNT(shapes) || !shapes[shape] || !starts_with(after, "' transform="))
+        return NULL;
+    fprintf(out, "<path d='%s' %s", shapes[shape],
+            shape == 6 ? "fill='currentColor' stroke='none'" : "stroke='currentColor' stroke-width='0.3'");
+    return after + 1;
+}
+
+static char *finish_svg(const char *svg, const char *end, const ug_names *texts)
 {
     char *whole;
     size_t size;
     FILE *out = ug_open_text(&whole, &size);
-    const char *name = strstr(svg, "<title>"), *after_name = name ? strstr(name, "</title>") : NULL;
     while (svg < end) {
-        if (svg == name && after_name) { /* a browser would show "plot0" as a tip, and gnuplot names only one font */
-            fputs("<style>text { font-family: Helvetica, Arial, sans-serif; }</style>", out);
-            svg = after_name + strlen("</title>");
+        const char *rest = replace_token(out, svg, texts);
+        rest = rest ? rest : replace_title(out, svg);
+        rest = rest ? rest : replace_dot(out, svg);
+        if (!rest) {
+            rest = svg + 1 + strcspn(svg + 1, "<~");
+            fwrite(svg, 1, (size_t)(rest - svg), out);
         }
-        char *after = NULL;
-        const long long number = *svg == '~' ? strtoll(svg + 1, &after, 10) : -1;
-        if (number >= 0 && number < texts->count && *after == '~') {
-            ug_xml_print(out, "%s", texts->items[number]);
-            svg = after + 1 + strspn(after + 1, "_");
-        } else {
-            fputc(*svg++, out);
-        }
+        svg = rest;
     }
     fputs("</svg>\n", out);
     fclose(out);
@@ -134,7 +173,7 @@ bool ug_script_run(ug_script *script, int64_t count, ug_names *drawn, ug_error *
     char *output = run_gnuplot("--default-settings", script->commands, error);
     const char *start = output, *end = output;
     while (end && (start = strstr(end, "<svg")) && (end = strstr(start, "</svg>")))
-        *UG_PUSH(drawn->items, drawn->count) = with_texts(start, end, &script->texts);
+        *UG_PUSH(drawn->items, drawn->count) = finish_svg(start, end, &script->texts);
     const bool ok = output && (drawn->count == count || ug_fail(error, "gnuplot drew %lld plots of %lld",
                                                                 (long long)drawn->count, (long long)count));
     if (!ok)
