@@ -127,6 +127,13 @@ static ug_label show_factor(ug_range range)
     return ug_show_number(shown);
 }
 
+static ug_kind scaled_by(ug_range factors, char *words)
+{
+    if (factors.low > 0.98 && factors.high < 1)
+        ug_append(&words, "; ", "a term missing from a long sum of one sign looks alike");
+    return (ug_kind){"scaled", words};
+}
+
 static ug_kind guess_lines(const ug_scaling *lines, const char *noun, const char *cause)
 {
     const ug_scaling *examples[2] = {0};
@@ -139,10 +146,10 @@ static ug_kind guess_lines(const ug_scaling *lines, const char *noun, const char
     }
     if (convincing < UG_COUNT(examples))
         return no_guess;
-    return (ug_kind){"scaled",
+    return scaled_by(factors_of(examples[0]),
                      ug_format("each %s has a factor of its own, such as %s in %s %lld and %s in %s %lld: look at %s",
                                noun, show_factor(factors_of(examples[0])).text, noun, (long long)examples[0]->line,
-                               show_factor(factors_of(examples[1])).text, noun, (long long)examples[1]->line, cause)};
+                               show_factor(factors_of(examples[1])).text, noun, (long long)examples[1]->line, cause));
 }
 
 /* Truncated values also fit a factor just below 1, and only the right elements can tell the two apart. */
@@ -151,9 +158,10 @@ static ug_kind guess_scaled(const ug_evidence *e)
     if (may_be_truncated(e))
         return no_guess;
     if (!is_empty(factors_of(&e->whole)))
-        return (ug_kind){
-            "scaled", ug_format("each is %s times the exact value: look at what they share: a constant, a count, a sum",
-                                show_factor(factors_of(&e->whole)).text)};
+        return scaled_by(
+            factors_of(&e->whole),
+            ug_format("each is %s times the exact value: look at what they share: a constant, a count, a sum",
+                      show_factor(factors_of(&e->whole)).text));
     const ug_kind by_row = guess_lines(e->rows, "row", "what a row shares: a sum, a norm, an upstream gradient");
     return by_row.name ? by_row : guess_lines(e->cols, "column", "what a column shares: a weight, a scale");
 }
