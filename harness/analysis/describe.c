@@ -56,8 +56,10 @@ static void add_output(char **text, const ug_output *output)
     else
         ug_append(text, "", "%s%lld within the budget", failed ? "FAILED, too noisy, though " : "",
                   (long long)output->judged);
-    if (output->judged < output->elements)
-        ug_append(text, ", ", "%lld not judged", (long long)(output->elements - output->judged));
+    if (output->unsampled > 0)
+        ug_append(text, ", ", "%lld outside the sample", (long long)output->unsampled);
+    if (output->judged + output->unsampled < output->elements)
+        ug_append(text, ", ", "%lld not judged", (long long)(output->elements - output->judged - output->unsampled));
     add_figure(text, "budget used ", ug_show_used(output->budget_used).text, "");
     add_figure(text, "spread used ", ug_show_used(output->spread_used).text, "");
     if (failed)

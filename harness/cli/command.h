@@ -48,7 +48,7 @@ bool cli_number(const cli_args *args, const char *name, double least, double mos
 #define OUTPUT_OPTION {"output", "RUN.h5", "store the results in this HDF5 file", 'o'}
 #define PLUGIN_OPTIONS {"plugin", "FILE", "also load a .so or .py plugin, or upstream or faulty; may be repeated"}, \
                        {"python", "PATH", "the interpreter for Python plugins (default: $ULPGATE_PYTHON, or python3)"}
-#define ORACLE_OPTION {"oracle", "ENGINE", "auto (default: mpfr for small cases), mpfr or fast"}
+#define ORACLE_OPTION {"oracle", "ENGINE", "auto (default: mpfr for small cases), mpfr, fast, or whole (fast, and never sampled)"}
 #define THREADS_OPTION {"threads", "N", "threads for the oracle (default: all cores); never changes a result"}
 // clang-format on
 

@@ -24,7 +24,7 @@ const ug_engine *ug_engine_of(const ug_trial *trial)
 
 const char *ug_trial_engine(const ug_trial *trial)
 {
-    return ug_engine_of(trial)->name;
+    return trial->engine == UG_WHOLE ? "whole" : ug_engine_of(trial)->name;
 }
 
 bool ug_spread_counts(const ug_case *c)

@@ -153,7 +153,8 @@ UG_VECTORISED static void pair_norms(const ug_multiplier *how, pairing *p, const
  *
  * - The operands' errors add in squares, with room for the few that dominate being large: many outputs share them.
  * - They may also all lean one way, as truncations do.
- * - In an order that does not depend on the data, the partial sums stay near the result and the terms' norm. */
+ * - In an order that does not depend on the data, the partial sums average half the result, plus less than half
+ *   the terms' norm. */
 UG_VECTORISED static void apply_rule(const ug_multiplier *how, ug_strip out, const double *const *sums,
                                      const pairing *p, int64_t n)
 {
@@ -171,7 +172,7 @@ UG_VECTORISED static void apply_rule(const ug_multiplier *how, ug_strip out, con
         const double bound = ug_larger(reach - sizes[i], 0) + share * reach + underflow;
 
         const double norm = sqrt(squares[i]), few = 1 + RMS_SAMPLING * norm / sizes[i];
-        const double lean = leanings[i] - values[i], usual = share * (fabs(values[i]) + norm) + underflow;
+        const double lean = leanings[i] - values[i], usual = share * (fabs(values[i]) + norm) / 2 + underflow;
         const double variance = few * few * ug_larger(mean_squares[i] - squares[i], 0) + lean * lean + usual * usual;
 
         const bool is_void = (p->tops[i] == INFINITY) | (ku >= 1) | (reach + bound >= UG_CEILING);

@@ -118,6 +118,7 @@ static ug_output output_of(const char *name, const ug_tensor *stored, const ug_s
         .dtype = ug_copy(ug_dtype_name(score->dtype)),
         .elements = score->elements,
         .judged = score->judged,
+        .unsampled = score->unsampled,
         .failed = score->failed,
         .budget_used = score->budget_used,
         .spread_used = score->spread_used,
@@ -141,7 +142,7 @@ static void blame_output(ug_result *result, const ug_case *c, const ug_output *o
 {
     static const char too_noisy[] =
         "its errors spread wider than the contract's roundings would, were they independent";
-    const long long elements = output->elements;
+    const long long elements = output->elements - output->unsampled;
     if (output->failed > 0)
         ug_result_blame(result, UG_FAIL, "%s: %lld of %lld elements are outside their budget", output->tensor,
                         (long long)output->failed, elements);
@@ -159,6 +160,7 @@ static void take_scores(ug_result *result, const ug_trial *trial, const ug_candi
 {
     const ug_op *op = trial->c->op;
     double judged = 0, elements = 0;
+    bool sampled = false;
     for (int t = 0; op->tensors[t].name; t++) {
         if (!candidate->outputs[t].data)
             continue;
@@ -169,10 +171,12 @@ static void take_scores(ug_result *result, const ug_trial *trial, const ug_candi
         result->spread_used = fmax(result->spread_used, output->spread_used);
         judged += (double)output->judged;
         elements += (double)output->elements;
+        sampled |= output->unsampled > 0;
     }
     result->coverage = judged / elements;
     result->engine = ug_copy(ug_trial_engine(trial));
-    ug_append(&result->checks, " ", "budget%s", isnan(result->spread_used) ? "" : " spread");
+    ug_append(&result->checks, " ", "budget%s%s", isnan(result->spread_used) ? "" : " spread",
+              sampled ? " sampled" : "");
     if (candidate->unconfirmed)
         ug_append(&result->warnings, "\n", "too large for MPFR to confirm the failure; --oracle mpfr would");
 }

@@ -30,7 +30,8 @@ typedef struct ug_output {
     char *tensor;
     char *dtype; /* that it was stored in */
     int64_t elements;
-    int64_t judged;     /* the rest are void */
+    int64_t judged;     /* the rest are void, or unsampled */
+    int64_t unsampled;  /* left out of a huge product's sample */
     int64_t failed;     /* judged, and outside their budget */
     double budget_used; /* the largest; 0 is correctly rounded, above 1 fails */
     double spread_used; /* above 1 fails; NaN where the test does not apply */

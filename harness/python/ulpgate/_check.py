@@ -6,7 +6,7 @@ from typing import Literal
 from ._plugins import Plugins, plugin_paths
 from ._result import Result, result_from
 
-Oracle = Literal["auto", "mpfr", "fast"]
+Oracle = Literal["auto", "mpfr", "fast", "whole"]
 
 _MOST_THREADS = 1024
 

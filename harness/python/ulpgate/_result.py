@@ -13,7 +13,8 @@ class Output:
 
     dtype: str
     elements: int
-    judged: int  # the rest are void
+    judged: int  # the rest are void, or unsampled
+    unsampled: int  # left out of a huge product's sample
     failed: int
     budget_used: float  # 0 is correctly rounded, above 1 fails
     spread_used: float  # NaN where the test does not apply

@@ -132,7 +132,7 @@ bool passes(sample *s)
 {
     MUST(ug_judge(&s->trial, &s->candidate, 1, &error));
     for (int t = 0; t < UG_MAX_TENSORS; t++)
-        if (s->candidate.scores[t].judged < s->candidate.scores[t].elements)
+        if (s->candidate.scores[t].judged + s->candidate.scores[t].unsampled < s->candidate.scores[t].elements)
             return false;
     return !ug_candidate_fails(&s->c, &s->candidate);
 }
