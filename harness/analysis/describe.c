@@ -45,6 +45,14 @@ static void add_errors(char **text, const ug_output *output)
     add_list(text, "  error in ulps: ", list);
 }
 
+static void add_norm(char **text, const ug_output *output)
+{
+    ug_append(text, "\n", "  %s (%s): %soff by %.3g of its norm, where the statistical test allows %.3g",
+              ug_or_empty(output->tensor), ug_or_empty(output->dtype), output->failed > 0 ? "FAILED, " : "",
+              output->norm_error, output->norm_allowed);
+    add_errors(text, output);
+}
+
 static void add_output(char **text, const ug_output *output)
 {
     const char *tensor = ug_or_empty(output->tensor);
@@ -76,7 +84,7 @@ static void add_outputs(char **text, const ug_result *result)
     long long failed = 0;
     for (const ug_output *output = result->outputs; output < result->outputs + result->num_outputs; output++)
         if (result->num_steps == 0 || (output->failed > 0 && failed++ < MOST_OF_A_VARIANT))
-            add_output(text, output);
+            (output->norm_allowed > 0 ? add_norm : add_output)(text, output);
     if (result->num_steps > 0)
         ug_append(text, "\n", "  %lld of its %lld judged outputs fail", failed, (long long)result->num_outputs);
 }

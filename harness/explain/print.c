@@ -93,6 +93,10 @@ static char *worst_table(const char *name, const ug_finding *f, int count)
 static char *say_trouble(const ug_finding *f)
 {
     const long long marked = f->marks.count, elements = f->score.elements - f->score.unsampled;
+    if (f->score.norm_allowed > 0)
+        return ug_format("off by %.3g of its norm, where the statistical test allows %.3g; no element has a budget of "
+                         "its own",
+                         f->score.norm_error, f->score.norm_allowed);
     if (f->trouble == UG_OUTSIDE_BUDGET)
         return ug_format("%lld of %lld outside the budget", marked, elements);
     if (f->trouble == UG_VOID_ELEMENTS)

@@ -457,7 +457,7 @@ ug_val ug_may_stall(ug_ref *r, int point, ug_val x)
 {
     ug_val node = ug_may_round(r, point, x);
     if (node != x)
-        node->compute = may_stall;
+        ug_undrawn(node)->compute = may_stall;
     return node;
 }
 

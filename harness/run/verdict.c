@@ -122,6 +122,8 @@ static ug_output output_of(const char *name, const ug_tensor *stored, const ug_s
         .failed = score->failed,
         .budget_used = score->budget_used,
         .spread_used = score->spread_used,
+        .norm_error = score->norm_error,
+        .norm_allowed = score->norm_allowed,
         .max_ulps = score->max_ulps,
         .rms_ulps = score->rms_ulps,
         .bias_ulps = score->bias_ulps,
@@ -136,6 +138,18 @@ static ug_output output_of(const char *name, const ug_tensor *stored, const ug_s
         if (score->histogram[bin] > 0)
             *UG_PUSH(output.bins, output.num_bins) = (ug_bin){ug_bin_top_ulps(bin), score->histogram[bin]};
     return output;
+}
+
+static void blame_norm(ug_result *result, const ug_output *output)
+{
+    if (output->norm_allowed > UG_MOST_ALLOWED)
+        ug_result_blame(result, UG_UNDECIDED,
+                        "%s: by the statistical test, an honest kernel may be off by over %g of the exact norm",
+                        output->tensor, UG_MOST_ALLOWED);
+    else if (output->failed > 0)
+        ug_result_blame(result, UG_FAIL,
+                        "%s: it is off by %.3g of the exact norm, and the statistical test allows %.3g", output->tensor,
+                        output->norm_error, output->norm_allowed);
 }
 
 static void blame_output(ug_result *result, const ug_case *c, const ug_output *output)
@@ -160,13 +174,18 @@ static void take_scores(ug_result *result, const ug_trial *trial, const ug_candi
 {
     const ug_op *op = trial->c->op;
     double judged = 0, elements = 0;
+    bool by_norm = false;
     bool sampled = false;
     for (int t = 0; op->tensors[t].name; t++) {
         if (!candidate->outputs[t].data)
             continue;
         ug_output *output = UG_PUSH(result->outputs, result->num_outputs);
         *output = output_of(op->tensors[t].name, &candidate->outputs[t], &candidate->scores[t], trial->threads);
-        blame_output(result, trial->c, output);
+        by_norm |= output->norm_allowed > 0;
+        if (output->norm_allowed > 0)
+            blame_norm(result, output);
+        else
+            blame_output(result, trial->c, output);
         result->budget_used = fmax(result->budget_used, output->budget_used);
         result->spread_used = fmax(result->spread_used, output->spread_used);
         judged += (double)output->judged;
@@ -175,8 +194,8 @@ static void take_scores(ug_result *result, const ug_trial *trial, const ug_candi
     }
     result->coverage = judged / elements;
     result->engine = ug_copy(ug_trial_engine(trial));
-    ug_append(&result->checks, " ", "budget%s%s", isnan(result->spread_used) ? "" : " spread",
-              sampled ? " sampled" : "");
+    ug_append(&result->checks, " ", "%s%s%s", by_norm ? "statistical" : "budget",
+              isnan(result->spread_used) ? "" : " spread", sampled ? " sampled" : "");
     if (candidate->unconfirmed)
         ug_append(&result->warnings, "\n", "too large for MPFR to confirm the failure; --oracle mpfr would");
 }

@@ -63,6 +63,9 @@ static const ug_column output_columns[] = {
     COLUMN(worst_budget, REAL, "", "The budget there, as an absolute error"),
     COLUMN(digest, TEXT, "", "A hash of the stored bits: 16 hex digits"),
     COLUMN(unrepeatable, INTEGER, "", "1 if the kernel declares that the bits may differ from launch to launch"),
+    COLUMN(norm_error, REAL, "", "Under the statistical test, the error's norm over the exact output's; otherwise NaN"),
+    COLUMN(norm_allowed, REAL, "",
+           "What that test allows: above 0.25 is undecided. It judges and fails all elements as one"),
 };
 #undef RECORD
 

@@ -46,6 +46,10 @@ typedef struct ug_output {
     char *digest;         /* of the bits: 16 hex digits */
     int64_t unrepeatable; /* 1 if the kernel declares that they may differ from launch to launch */
 
+    /* Of an output that was judged whole, by the statistical test; otherwise NaN. Both are shares of the exact norm. */
+    double norm_error;
+    double norm_allowed;
+
     ug_bin *bins; /* the histogram of its errors, less the empty bins */
     int64_t num_bins;
 } ug_output;

@@ -27,6 +27,8 @@ class Output:
     worst_exact: float
     worst_budget: float
     digest: str
+    norm_error: float = math.nan  # under the statistical test, as a share of the exact output's norm
+    norm_allowed: float = math.nan
 
 
 @dataclass(frozen=True, repr=False)
