@@ -171,7 +171,7 @@ bool ug_script_run(ug_script *script, int64_t count, ug_names *drawn, ug_error *
 {
     fclose(script->out);
     char *output = run_gnuplot("--default-settings", script->commands, error);
-    const char *start = output, *end = output;
+    const char *start = NULL, *end = output;
     while (end && (start = strstr(end, "<svg")) && (end = strstr(start, "</svg>")))
         *UG_PUSH(drawn->items, drawn->count) = finish_svg(start, end, &script->texts);
     const bool ok = output && (drawn->count == count || ug_fail(error, "gnuplot drew %lld plots of %lld",
