@@ -1,9 +1,5 @@
 #include "run/pairing.h"
 
-#include "core/digest.h"
-#include "core/random.h"
-#include "run/rounds.h"
-#include "run/verdict.h"
 #include "worker/timer.h"
 
 #include <math.h>
@@ -67,74 +63,39 @@ bool ug_pairing_find(const ug_pairing *pairing, const ug_entry *entry, const ug_
     return builds[UG_OLD] && builds[UG_NEW];
 }
 
-typedef struct contest {
-    ug_client *clients[UG_NUM_SIDES];
-    ug_result *result;
-    ug_error *error;
-    bool stopped; /* by a build, or with ... */
-    bool broken;  /* ... the error set */
-} contest;
+typedef struct case_contest {
+    ug_contest contest;
+    ug_pairing *pairing;
+    const ug_job *jobs;
+    const int *files;
+} case_contest;
 
-/* Gives the median of the samples, if any were asked for. A new build that fails here has failed. */
-static double ask(contest *c, int side, const ug_request *request, const int *files)
+static void hold_case(ug_contest *c, int set)
 {
-    static ug_outcome outcome;
-    if (!ug_client_ask(c->clients[side], request, files, &outcome, c->error) || outcome.ending == UG_INTERRUPTED) {
-        c->stopped = c->broken = true;
-        return NAN;
-    }
-    const char *why = outcome.faults[0] ? outcome.faults : outcome.warnings;
-    if (outcome.ending == UG_RAN && !why[0])
-        return UG_QUANTILE(&outcome.timings, time_ns, 0.5);
-    if (side == UG_NEW && outcome.faults[0] && outcome.ending != UG_NOT_RUN)
-        ug_result_blame(c->result, ug_verdict_of(outcome.ending), "in the paired rounds: %s", why);
-    else
-        ug_append(&c->result->warnings, "\n", "not paired: the %s build: %s", side == UG_OLD ? "old" : "new", why);
-    c->stopped = true;
-    return NAN;
+    const case_contest *of = (case_contest *)c;
+    for (int side = 0; side < UG_NUM_SIDES; side++)
+        c->clients[side] = set == 0 ? &of->pairing->sides[side].client : &of->pairing->again[side];
+    for (int side = 0; side < UG_NUM_SIDES && !c->stopped; side++)
+        ug_contest_ask(c, side, &(ug_request){UG_ASK_HOLD, of->jobs[side]}, of->files);
 }
 
-/* Each two rounds have both orders, so that a drift favours neither side. */
-static void play_round(contest *c, int64_t set, int samples)
-{
-    ug_result *result = c->result;
-    const uint64_t number = (uint64_t)result->num_rounds;
-    const int first = (int)((ug_random(ug_digest_text(result->id, (uint64_t)result->seed), number / 2) ^ number) & 1);
-    const ug_request request = {UG_ASK_ROUND, .samples = samples};
-    double ns[UG_NUM_SIDES] = {0};
-    for (int turn = 0; turn < UG_NUM_SIDES && !c->stopped; turn++)
-        ns[first ^ turn] = ask(c, first ^ turn, &request, NULL);
-    *UG_PUSH(result->rounds, result->num_rounds) = (ug_round_record){set, ns[UG_OLD], ns[UG_NEW]};
-}
-
-static void play_set(contest *c, int set, int rounds, const ug_job *jobs, const int *files)
+static double time_launches(ug_contest *c, int side)
 {
     const int samples = (int)fmin(fmax(ROUND_NS / c->result->time_ns, LEAST_SAMPLES), MOST_SAMPLES);
-    for (int side = 0; side < UG_NUM_SIDES && !c->stopped; side++)
-        ask(c, side, &(ug_request){UG_ASK_HOLD, jobs[side]}, files);
-    for (int round = 0; round < rounds && !c->stopped; round++)
-        play_round(c, set, samples);
+    const ug_outcome *outcome = ug_contest_ask(c, side, &(ug_request){UG_ASK_ROUND, .samples = samples}, NULL);
+    return outcome ? UG_QUANTILE(&outcome->timings, time_ns, 0.5) : NAN;
+}
+
+static void release_case(ug_contest *c)
+{
     for (int side = 0; side < UG_NUM_SIDES && !c->broken; side++)
         if (c->clients[side]->process)
-            ask(c, side, &(ug_request){UG_ASK_RELEASE}, NULL);
+            ug_contest_ask(c, side, &(ug_request){UG_ASK_RELEASE}, NULL);
 }
 
 bool ug_pairing_time(ug_pairing *pairing, const ug_job jobs[UG_NUM_SIDES], const int files[UG_NUM_FILES],
                      ug_result *result, ug_error *error)
 {
-    contest c = {.result = result, .error = error};
-    for (int set = 0; set < UG_NUM_SETS && !c.stopped && (set == 0 || ug_time_moved(result)); set++) {
-        for (int side = 0; side < UG_NUM_SIDES; side++)
-            c.clients[side] = set == 0 ? &pairing->sides[side].client : &pairing->again[side];
-        play_set(&c, set, pairing->rounds, jobs, files);
-        if (c.stopped)
-            result->num_rounds = (int64_t)set * pairing->rounds;
-        else
-            ug_weigh_rounds(result, pairing->rounds, pairing->sides[UG_NEW].client.device.gpu);
-    }
-    if (c.stopped && ug_time_moved(result)) { /* it was not confirmed */
-        free(result->time_change);
-        result->time_change = ug_copy("undecided");
-    }
-    return !c.broken;
+    case_contest c = {{hold_case, time_launches, release_case, result, error}, pairing, jobs, files};
+    return ug_contest_play(&c.contest, pairing->rounds, pairing->sides[UG_NEW].client.device.gpu);
 }

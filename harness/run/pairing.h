@@ -6,9 +6,7 @@
 #define UG_RUN_PAIRING_H
 
 #include "run/catalog.h"
-#include "store/records.h"
-
-enum { UG_OLD, UG_NEW, UG_NUM_SIDES, UG_NUM_SETS = 2 };
+#include "run/contest.h"
 
 typedef struct ug_pairing_options {
     const ug_names *plugins; /* the old builds; NULL or empty for no pairing */

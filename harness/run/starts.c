@@ -42,8 +42,8 @@ static const double *batch_of(const ug_model_tensor *data, int64_t step)
     return (const double *)data->values.data + (step - 1) * ug_tensor_count(&data->values);
 }
 
-void ug_write_starts(char *file, const ug_schedule *schedule, const ug_model *model, uint64_t seed, int jitter,
-                     int threads)
+static void write_starts(char *file, const ug_schedule *schedule, const ug_model *model, uint64_t seed, int jitter,
+                         int threads)
 {
     memcpy(file + schedule->program.schedule, model->schedule, (size_t)model->steps * sizeof *model->schedule);
     for (const ug_start *start = schedule->starts; start < schedule->starts + schedule->num_starts; start++) {
@@ -65,6 +65,27 @@ void ug_write_starts(char *file, const ug_schedule *schedule, const ug_model *mo
             ug_parallel(threads, (ug_loop){(ug_tensor_count(&to) + PIECE - 1) / PIECE, &f, fill_piece});
         }
     }
+}
+
+bool ug_make_program_files(ug_memory_file *files, const ug_schedule *s, const ug_model *model, const ug_run *run,
+                           int jitter, ug_error *error)
+{
+    const ug_program *counts = &s->program;
+    const size_t leases = (size_t)counts->num_leases * sizeof(ug_lease),
+                 sites = (size_t)counts->num_sites * sizeof(ug_site),
+                 actions = (size_t)counts->num_actions * sizeof(ug_action);
+    const int threads = (int)run->threads;
+    if (!ug_memory_file_create(&files[UG_INPUT_FILE], s->input_bytes, threads, error) ||
+        !ug_memory_file_create(&files[UG_OUTPUT_FILE], s->output_bytes, threads, error) ||
+        !ug_memory_file_create(&files[UG_DECOY_FILE], (int64_t)(sizeof *counts + leases + sites + actions), 1, error))
+        return false;
+    ug_program *program = memcpy(files[UG_DECOY_FILE].data, counts, sizeof *counts);
+    memcpy(ug_leases_of(program), s->leases, leases);
+    memcpy(ug_sites_of(program), s->sites, sites);
+    memcpy(ug_actions_of(program), s->actions, actions);
+    ((ug_logbook *)files[UG_OUTPUT_FILE].data)->site = UG_NOWHERE;
+    write_starts(files[UG_INPUT_FILE].data, s, model, (uint64_t)run->seed, jitter, threads);
+    return true;
 }
 
 static int64_t step_of_extreme(const ug_model *model, const ug_model_tensor *data, double sign)

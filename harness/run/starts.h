@@ -3,11 +3,14 @@
 #define UG_RUN_STARTS_H
 
 #include "run/schedule.h"
+#include "store/records.h"
+#include "worker/memory_file.h"
 
-/* Fills a program's input file. The weights depend on the seed and their names alone, and are the same numbers in
- * every dtype. A `jitter` other than 0 rounds them afresh, in a way of its own; it leaves their masters alone. */
-void ug_write_starts(char *file, const ug_schedule *schedule, const ug_model *model, uint64_t seed, int jitter,
-                     int threads);
+/* Makes a program's files, which the caller closes. The weights depend on the seed and their names alone, and are the
+ * same numbers in every dtype. A `jitter` other than 0 rounds them afresh, in a way of its own; it leaves their masters
+ * alone. */
+bool ug_make_program_files(ug_memory_file *files, const ug_schedule *s, const ug_model *model, const ug_run *run,
+                           int jitter, ug_error *error);
 
 /* Kernels trust their indices, so this shows each op the batches that hold the least and the greatest. */
 bool ug_check_data(const ug_model *model, ug_error *error);

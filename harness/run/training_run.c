@@ -1,6 +1,7 @@
 #include "run/training_run.h"
 
 #include "core/digest.h"
+#include "run/paired_training.h"
 #include "run/parity.h"
 #include "run/snapshots.h"
 #include "run/starts.h"
@@ -147,27 +148,6 @@ static void mark_unrepeatable(ug_result *result, const ug_schedule *s)
         result->outputs[i].unrepeatable = any;
 }
 
-static bool make_files(const coach *c, const ug_schedule *s, int jitter, ug_memory_file *files, ug_error *error)
-{
-    const ug_program *counts = &s->program;
-    const size_t leases = (size_t)counts->num_leases * sizeof(ug_lease),
-                 sites = (size_t)counts->num_sites * sizeof(ug_site),
-                 actions = (size_t)counts->num_actions * sizeof(ug_action);
-    const int threads = (int)c->settings->run->threads;
-    if (!ug_memory_file_create(&files[UG_INPUT_FILE], s->input_bytes, threads, error) ||
-        !ug_memory_file_create(&files[UG_OUTPUT_FILE], s->output_bytes, threads, error) ||
-        !ug_memory_file_create(&files[UG_DECOY_FILE], (int64_t)(sizeof *counts + leases + sites + actions), 1, error))
-        return false;
-    ug_program *program = memcpy(files[UG_DECOY_FILE].data, counts, sizeof *counts);
-    memcpy(ug_leases_of(program), s->leases, leases);
-    memcpy(ug_sites_of(program), s->sites, sites);
-    memcpy(ug_actions_of(program), s->actions, actions);
-    ((ug_logbook *)files[UG_OUTPUT_FILE].data)->site = UG_NOWHERE;
-    ug_write_starts(files[UG_INPUT_FILE].data, s, &c->training->model, (uint64_t)c->settings->run->seed, jitter,
-                    threads);
-    return true;
-}
-
 static bool run_schedule(coach *c, const ug_schedule *s, const ug_memory_file *files, ug_result *result,
                          ug_error *error)
 {
@@ -209,7 +189,9 @@ static bool train(coach *c, ug_schedule_options options, int jitter, ug_result *
     options.seed = (uint64_t)c->settings->run->seed;
     if (ug_schedule_make(&s, c->catalog, &options, error) && fits(&s, error)) {
         take_lineup(result, &s, options.variant);
-        ok = make_files(c, &s, jitter, files, error) && run_schedule(c, &s, files, result, error);
+        ok = ug_make_program_files(files, &s, &c->training->model, c->settings->run, jitter, error) &&
+             run_schedule(c, &s, files, result, error) &&
+             ug_pair_training(c->catalog, c->settings, &s, options, result, error);
     } else {
         ug_result_blame(result, UG_SKIPPED, "%s", error->message);
     }
