@@ -71,7 +71,8 @@ static int furthest_first(const void *a, const void *b)
 static void add_row(ug_sheet *sheet, const ug_metric *metric, const ug_move *move, const row *r)
 {
     char *before = ug_format("before (%s)", move->before->brief), *after = ug_format("after (%s)", move->after->brief);
-    const char *reason = r->after.result && !r->item->tensor ? ug_or_empty(r->after.result->reason) : "";
+    const bool of_verdict = r->after.result && strcmp(metric->name, "verdict") == 0;
+    const char *reason = of_verdict ? ug_or_empty(r->after.result->reason) : "";
     char *first_cause = ug_format("%.*s", (int)strcspn(reason, "\n"), reason);
     ug_sheet_add(sheet, "result", UG_LEFT, r->item->id);
     ug_sheet_add(sheet, "output", UG_LEFT, ug_or_empty(r->item->tensor));

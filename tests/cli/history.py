@@ -9,14 +9,14 @@ COMPILE = f"cc -shared -fPIC -I'{ROOT}/harness/include' kernel.c -lm -o"
 SUITE = 'sweep { op = "swiglu", dtype = "bf16", rows = 2, width = 1024, kernels = "mine" }'
 
 EDITS = {
-    "rounding": ("activated = g * sigmoid", "activated = widen(narrow(g * sigmoid))"),
+    "rounding": ("return g * sigmoid_of(g)", "return widen(narrow(g * sigmoid_of(g)))"),
     "gradient": ("1 + g * (1 - sigmoid)", "1 + g * (1 - sigmoid * sigmoid)"),
     "syntax": ("return UG_OK;", "return UG_OK"),
     "crash": ("/* more work */", "/* more work */ _exit(3);"),
     "scratch": ("/* more work */", "/* more work */ call->allocate(call, 4096);"),
     "slow": ("/* more work */", "/* more work */ usleep(2000);"),
-    "unrepeatable": (".fused = fused", '.fused = fused, .unrepeatable = "y d_gate d_up"'),
-    "fickle": ("expf(-g)", "expf(-g) * (1 + getpid() % 1000 * 2e-6f)"),
+    "unrepeatable": (".forward = forward", '.forward = forward, .unrepeatable = "y d_gate d_up"'),
+    "fickle": ("return 1 /", 'static int run; run = run ? run : symlink(".", "ran") ? 2 : 1; return run /'),
 }
 
 

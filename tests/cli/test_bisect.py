@@ -100,6 +100,42 @@ def test_a_slowdown_is_found_by_rounds_paired_with_the_good_build(ulpgate, histo
     assert after > before
 
 
+TRAIN = """
+train {
+  name = "toy", steps = 6, envelope = "portable", sum = "add",
+  data = function() return { tokens = { { 0 }, { 1 }, { 2 }, { 3 } }, target = { 1, 2, 3, 0 } } end,
+  model = function(batch)
+    local function embed(name)
+      return layer { name = name, op = "embedding", tokens = batch.tokens, vocab = 4, hidden = 128,
+                     table = normal(0, 1) }
+    end
+    local y = layer { name = "act", op = "swiglu", gate = embed("gate"), up = embed("up") }
+    return layer { name = "head", op = "cross_entropy", logits = y, target = batch.target }
+  end,
+  optimizer = { op = "adamw", lr = 0.5, master_weights = true },
+  variants = { { name = "mine", kernels = { "swiglu/mine", "portable" } } },
+}
+"""
+
+
+def test_a_training_run_is_bisected(ulpgate, history, bisect):
+    history.line(3, rounding=[1, 2])
+    done = bisect("--metric", "error", suite=ulpgate.suite(TRAIN))
+    assert culprits(done) == [1]
+    assert re.search(r"train/bf16/steps=6/toy/mine \| act\.y@.*; pass .*; pass", done.stdout)
+
+
+def test_a_training_run_has_the_paired_rounds_that_bisect_needs(ulpgate):
+    """The old build waits 2 ms in each step, which no load on the machine makes shorter."""
+    for name, edits in {"old": ["slow"], "new": []}.items():
+        (ulpgate.folder / "kernel.c").write_text(kernel(*edits))
+        subprocess.run(f"{COMPILE} {name}.so", shell=True, check=True, cwd=ulpgate.folder)
+    builds = ["--plugin", "new.so", "--old-plugin", "old.so", "--rounds", "10"]
+    [result] = ulpgate.results("run", ulpgate.suite(TRAIN), *builds, *COMMON)
+    assert result["old_time_ns"] > 2e6
+    assert 0 < result["time_ratio"] < 1
+
+
 def test_commits_that_do_not_build_beside_the_culprit_give_a_range(history, bisect):
     history.line(5, syntax=[1, 2], gradient=range(2, 5))
     done = bisect(status=1)
