@@ -112,6 +112,8 @@ static void take_judgement(ug_result *result, const ug_result *part, const ug_po
         output->tensor = ug_format("%s.%s@%lld", post->name, judged->tensor, (long long)step);
         output->spread_used = NAN;
     }
+    if (part->checks && strstr(part->checks, "sampled") && !strstr(result->checks, "sampled"))
+        ug_append(&result->checks, " ", "sampled");
     result->budget_used = fmax(result->budget_used, part->budget_used);
     if (part->engine && (!result->engine || strcmp(part->engine, "fast") == 0)) {
         free(result->engine);

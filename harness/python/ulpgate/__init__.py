@@ -6,7 +6,9 @@ from ._check import BudgetWarning, assert_within_budget, check
 from ._kernel import Case, Kernel, kernel
 from ._load import load
 from ._native import prefix
+from ._parting import Parting, first_parting
 from ._result import Output, Result
+from ._series import Step, record, series
 
 __all__ = [
     "BudgetWarning",
@@ -14,11 +16,16 @@ __all__ = [
     "Case",
     "Kernel",
     "Output",
+    "Parting",
     "Result",
+    "Step",
     "assert_within_budget",
     "capture",
     "check",
+    "first_parting",
     "kernel",
     "load",
     "prefix",
+    "record",
+    "series",
 ]
