@@ -8,7 +8,7 @@ static const cli_option options[] = {
     PLUGIN_OPTIONS,
     ORACLE_OPTION,
     THREADS_OPTION,
-    {"format", "NAME", "of what is printed: md, csv or json (default: plain text)"},
+    {"format", "NAME", "of what is printed: md, html, junit, csv or json (default: plain text)"},
     {0},
 };
 

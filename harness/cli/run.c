@@ -23,7 +23,7 @@ static const cli_option options[] = {
     {"rounds", "N", "paired rounds (default 20)"},
     {"shard", "I/N", "run only part I of N, counting from 0"},
     {"resume", NULL, "keep the results that RUN.h5 or its journal already holds, and run the rest"},
-    {"format", "NAME", "of what is printed: md (default), csv or json"},
+    {"format", "NAME", "of what is printed: md (default), html, junit, csv or json"},
     {0},
 };
 

@@ -131,6 +131,10 @@ def test_without_gnuplot_the_page_comes_and_says_why(ulpgate, tmp_path):
     assert "gnuplot failed" in ulpgate("report", "a.h5", "--format", "html", env={"ULPGATE_GNUPLOT": "false"}).stdout
 
 
+def test_doctor_says_that_gnuplot_is_missing(ulpgate):
+    assert "Plots: none, since 'absent' was not found" in ulpgate("doctor", env={"ULPGATE_GNUPLOT": "absent"}).stdout
+
+
 def test_names_stay_text_in_markdown(ulpgate, tmp_path):
     store_hostile(tmp_path / "a.h5")
     report = ulpgate("report", "a.h5", "--baseline", HOSTILE[0]).stdout
