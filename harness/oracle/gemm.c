@@ -11,7 +11,6 @@
     {                                                                                                                  \
         enum { LANES = BYTES / sizeof(real) };                                                                         \
         typedef real vector __attribute__((vector_size(BYTES), aligned(sizeof(real))));                                \
-        typedef double wide __attribute__((vector_size(LANES * sizeof(double)), aligned(sizeof(double))));             \
         const vector *a = (const vector *)((const real *)x->a + row * x->terms);                                       \
         const real *b = (const real *)x->b + col * col_stride;                                                         \
         vector upper[COLS] = {0}, lower[COLS] = {0};                                                                   \
@@ -24,9 +23,12 @@
         }                                                                                                              \
         UNROLLED for (int i = 0; i < COLS; i++)                                                                        \
         {                                                                                                              \
-            wide *sums = (wide *)(x->sums + (col + i) * x->rows + row);                                                \
-            sums[0] += __builtin_convertvector(upper[i], wide);                                                        \
-            sums[1] += __builtin_convertvector(lower[i], wide);                                                        \
+            const union {                                                                                              \
+                vector halves[2];                                                                                      \
+                real rows[2 * LANES];                                                                                  \
+            } column = {{upper[i], lower[i]}};                                                                         \
+            double *sums = x->sums + (col + i) * x->rows + row;                                                        \
+            _Pragma("omp simd") for (int lane = 0; lane < 2 * LANES; lane++) sums[lane] += column.rows[lane];          \
         }                                                                                                              \
     }                                                                                                                  \
     target static void name##_block(const ug_block *block)                                                             \

@@ -93,7 +93,7 @@ static ug_multiplier multiplier_for(const ug_ref *r, ug_val a, ug_val b, int64_t
     if (how.cut && ug_grid_of(how.cut).epsilon <= ug_grid_of(how.dtype).epsilon)
         how.cut = UG_NO_DTYPE;
     if (!a->strip.inexact && !b->strip.inexact && !how.cut)
-        how.planes = r->may_estimate ? 1 : UG_REACHES;
+        how.planes = r->may_estimate ? 1 : UG_EXACT_PLANES;
     how.in_f64 = r->rerun != NULL;
     how.planes = r->rerun ? 1 : how.planes;
     return how;

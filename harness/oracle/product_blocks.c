@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-enum { BAND_ROWS = 256, WORK_PER_THREAD = 1 << 22, CACHE_LINE = 64 };
+enum { BAND_ROWS = 256, WORK_PER_THREAD = 1 << 22, LINES_AHEAD = 8, CACHE_LINE = 64 };
 
 _Static_assert((int)UG_BLOCK_TERMS <= (int)UG_STRIP, "a line of a block is read as one strip");
 
@@ -15,6 +15,7 @@ typedef struct band {
     ug_gemm gemm;
     bool single;
     int64_t first, rows, padded_rows;
+    int a_planes, b_planes;
     char *packed;       /* [plane][block of terms], each as ug_block has it */
     char **workspaces;  /* one for each thread: the planes of a block of b, then those of its sums */
     int64_t block_room; /* elements in one plane of a block */
@@ -32,7 +33,7 @@ static char *element(const band *x, char *start, int64_t index)
 
 static char *packed_block(const band *x, int plane, int64_t term)
 {
-    return element(x, x->packed, (plane * x->p->how.terms + term) * x->padded_rows);
+    return element(x, x->packed, (plane % x->a_planes * x->p->how.terms + term) * x->padded_rows);
 }
 
 UG_VECTORISED static void store(void *to, bool single, int64_t stride, const double *values, int64_t n)
@@ -59,7 +60,7 @@ static void pack_band(ug_ref *r, const band *x)
             const ug_strip strip = ug_pull(r, p->a, (ug_place){x->first + row, term, terms});
             const int64_t place = row / panel * panel * terms + row % panel;
             ug_budget_operand(&p->how, &strip, terms, planes, &p->of_rows, x->first + row, false);
-            for (int plane = 0; plane < p->how.planes; plane++)
+            for (int plane = 0; plane < x->a_planes; plane++)
                 store(element(x, packed_block(x, plane, term), place), x->single, panel, planes[plane], terms);
         }
     }
@@ -75,10 +76,13 @@ static void read_block(const band *x, char *room, int64_t col, int64_t cols, int
     const ug_strip strip = {parts[0], parts[1], parts[2], parts[3], NULL, p->b->strip.inexact, p->b->strip.noisy};
     memset(parts, 0, sizeof parts);
     for (int64_t line = 0; line < lines; line++) {
-        ug_read(p->b, p->by_columns ? (ug_place){col + line, term, terms} : (ug_place){term + line, col, cols}, &strip);
+        const ug_place at = p->by_columns ? (ug_place){col + line, term, terms} : (ug_place){term + line, col, cols};
+        if (line + LINES_AHEAD < lines)
+            ug_prefetch(p->b, (ug_place){at.row + LINES_AHEAD, at.col, at.count});
+        ug_read(p->b, at, &strip);
         ug_budget_operand(&p->how, &strip, length, planes, &p->of_cols, p->by_columns ? col + line : col,
                           !p->by_columns);
-        for (int plane = 0; plane < p->how.planes; plane++)
+        for (int plane = 0; plane < x->b_planes; plane++)
             store(element(x, room, plane * x->block_room + line * pitch), x->single, 1, planes[plane], length);
     }
 }
@@ -106,9 +110,10 @@ static void multiply_columns(void *context, int thread, int64_t index)
     const int planes = p->how.planes;
     const int64_t col = index * UG_BLOCK_COLS, cols = UG_MIN(UG_BLOCK_COLS, p->cols - col), each = sums_room(x);
     if (!x->workspaces[thread])
-        x->workspaces[thread] = ug_alloc((size_t)(planes * (x->block_room + each) + CACHE_LINE), sizeof(double));
+        x->workspaces[thread] =
+            ug_alloc((size_t)(x->b_planes * x->block_room + planes * each + CACHE_LINE), sizeof(double));
     char *room = aligned(x->workspaces[thread]);
-    double *sums = (double *)room + planes * x->block_room;
+    double *sums = (double *)room + x->b_planes * x->block_room;
     memset(sums, 0, (size_t)(planes * each) * sizeof *sums);
     forget_figures(&p->of_cols, col, cols);
 
@@ -117,7 +122,7 @@ static void multiply_columns(void *context, int thread, int64_t index)
         read_block(x, room, col, cols, term, terms);
         for (int plane = 0; plane < planes; plane++)
             x->gemm.multiply(&(ug_block){sums + plane * each, packed_block(x, plane, term),
-                                         element(x, room, plane * x->block_room), x->padded_rows,
+                                         element(x, room, plane % x->b_planes * x->block_room), x->padded_rows,
                                          round_up(cols, UG_COL_GROUP), terms, p->by_columns});
     }
     for (int plane = 0; plane < planes; plane++)
@@ -130,10 +135,12 @@ static void multiply_band(ug_ref *r, const ug_product *p, int64_t first)
 {
     const bool single = p->how.planes == 1 && !p->how.in_f64;
     band x = {p, ug_gemm_for(single, UG_WIDEST_VECTOR), single, first, UG_MIN(BAND_ROWS, p->rows - first)};
+    x.a_planes = ug_operand_planes(&p->how, &p->a->strip);
+    x.b_planes = ug_operand_planes(&p->how, &p->b->strip);
     x.padded_rows = round_up(x.rows, x.gemm.panel);
     x.block_room = p->by_columns ? round_up(UG_MIN(p->cols, UG_BLOCK_COLS), UG_COL_GROUP) * UG_COLUMN_PITCH
                                  : UG_MIN(p->how.terms, UG_BLOCK_TERMS) * UG_TERM_PITCH;
-    const int64_t packed_count = p->how.planes * p->how.terms * x.padded_rows;
+    const int64_t packed_count = x.a_planes * p->how.terms * x.padded_rows;
     const int threads = (int)fmin(UG_MAX(r->threads, 1), (double)packed_count * (double)p->cols / WORK_PER_THREAD + 1);
     char *packed = ug_alloc((size_t)packed_count + CACHE_LINE, sizeof(double));
     x.packed = aligned(packed);

@@ -102,7 +102,7 @@ UG_VECTORISED void ug_budget_operand(const ug_multiplier *how, const ug_strip *x
         lines->squares[line] += ug_add_up(planes[UG_SQUARES], n);
     } else {
         double widths[UG_STRIP];
-        const bool exact = how->planes == UG_REACHES;
+        const bool exact = ug_operand_planes(how, x) == UG_EXACT_PLANES;
         if (!exact)
             fill_inexact_planes(how->cut, *x, n, planes, widths);
         const ug_lines to = {lines->terms + line, lines->top + line, lines->fineness + line};
@@ -194,10 +194,7 @@ void ug_budget_product(const ug_multiplier *how, const ug_strip *out, ug_product
     } else {
         pair_lines(how, &p, &in, n);
     }
-    if (how->planes < UG_NUM_PLANES) {
-        in.sums[UG_REACHES] = in.sums[UG_SIZES];
-        in.sums[UG_MEAN_SQUARES] = in.sums[UG_SQUARES];
-        in.sums[UG_LEANINGS] = in.sums[UG_VALUES];
-    }
+    for (int plane = UG_MAX(how->planes, UG_EXACT_PLANES); plane < UG_NUM_PLANES; plane++)
+        in.sums[plane] = in.sums[plane - UG_EXACT_PLANES];
     apply_rule(how, *out, in.sums, &p, n);
 }

@@ -10,11 +10,14 @@ typedef enum ug_plane {
     UG_VALUES,       /* x */
     UG_SIZES,        /* |x| */
     UG_SQUARES,      /* x^2 */
-    UG_REACHES,      /* |x| + w; exact operands need no planes from here on */
-    UG_MEAN_SQUARES, /* x^2 + s^2 */
     UG_LEANINGS,     /* x, moved outward by s */
+    UG_REACHES,      /* |x| + w */
+    UG_MEAN_SQUARES, /* x^2 + s^2 */
     UG_NUM_PLANES
 } ug_plane;
+
+/* Of an exact operand, the later planes repeat these. */
+enum { UG_EXACT_PLANES = UG_LEANINGS };
 
 /* Figures on rows or columns, an array for each. They start as zeros. */
 typedef struct ug_lines {
@@ -39,8 +42,14 @@ typedef struct ug_multiplier {
 /* How far the oracle's own sum may be off, as a share of the sum of the terms' sizes. */
 double ug_product_own_error(const ug_multiplier *how);
 
-/* Fills the planes of a strip of an operand, and adds it to the figures: all to those of `line`, or, if `across`, each
- * element to those of its own line from there on. */
+/* How many of the product's planes differ for this operand. */
+static inline int ug_operand_planes(const ug_multiplier *how, const ug_strip *x)
+{
+    return x->inexact || how->cut || how->planes < UG_EXACT_PLANES ? how->planes : UG_EXACT_PLANES;
+}
+
+/* Fills those planes of a strip of an operand, and adds it to the figures: all to those of `line`, or, if `across`,
+ * each element to those of its own line from there on. */
 void ug_budget_operand(const ug_multiplier *how, const ug_strip *x, int64_t n, double planes[][UG_STRIP],
                        const ug_lines *lines, int64_t line, bool across);
 

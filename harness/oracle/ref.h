@@ -104,7 +104,8 @@ ug_val ug_node_whole(ug_ref *r, int64_t rows, int64_t cols, bool inexact, bool n
 ug_val ug_node_readable(ug_ref *r, ug_node plan, bool inexact, bool noisy);
 ug_val ug_readable(ug_ref *r, ug_val x);
 void ug_read(const ug_node *x, ug_place at, const ug_strip *out);
-bool ug_is_transposed(ug_val x); /* so that its columns are the quick way to read it */
+void ug_prefetch(const ug_node *x, ug_place at); /* a hint that it will soon be read there */
+bool ug_is_transposed(ug_val x);                 /* so that its columns are the quick way to read it */
 
 /* x with that shape; a mistake if it cannot be repeated to fit. */
 ug_val ug_node_fitted(ug_ref *r, ug_val x, int64_t rows, int64_t cols);

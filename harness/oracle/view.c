@@ -42,6 +42,18 @@ static void read_view(const ug_node *node, ug_place at, const ug_strip *out)
     }
 }
 
+void ug_prefetch(const ug_node *x, ug_place at)
+{
+    enum { CACHE_LINE = 64 };
+    const view v = x->read == read_view ? *(const view *)x->data : (view){x};
+    if (!v.base->tensor || v.transposed || v.cols.picks)
+        return;
+    const int64_t size = ug_dtype_bytes(v.base->tensor->dtype);
+    const int64_t first = v.base->index + ug_axis_at(v.rows, at.row) * v.base->cols + v.cols.first + at.col;
+    for (int64_t byte = first * size; byte < (first + at.count) * size; byte += CACHE_LINE)
+        __builtin_prefetch((const char *)v.base->tensor->data + byte);
+}
+
 static view view_of(ug_ref *r, ug_val x)
 {
     return x->read == read_view ? *(const view *)x->data : (view){ug_readable(r, x)};
