@@ -43,6 +43,12 @@ def ulpgate(tmp_path):
     return Ulpgate(BUILD, tmp_path)
 
 
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    """As `ulpgate`, in one folder for a module whose tests share their runs."""
+    return Ulpgate(BUILD, tmp_path_factory.mktemp("shared"))
+
+
 @pytest.fixture
 def sanitized(tmp_path):
     if "ULPGATE_SANITIZED_BUILD" not in os.environ:
