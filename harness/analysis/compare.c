@@ -111,8 +111,8 @@ static int by_weight(const void *a, const void *b)
         return x->effect != y->effect ? (int)x->effect - (int)y->effect : (int)x->aspect - (int)y->aspect;
     if (x->size != y->size)
         return x->size > y->size ? -1 : 1;
-    const int by_id = strcmp(ug_or_empty(x->result->id), ug_or_empty(y->result->id));
-    return by_id ? by_id : strcmp(x->words, y->words);
+    const int by_words = strcmp(x->words, y->words);
+    return by_words ? by_words : strcmp(ug_or_empty(x->result->id), ug_or_empty(y->result->id));
 }
 
 static void add_notes(ug_comparison *c)

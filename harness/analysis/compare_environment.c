@@ -95,7 +95,8 @@ void ug_compare_environments(ug_comparison *c, const ug_records *base, const ug_
     for (int64_t i = 0; i < f.count; i++) {
         ug_names *values = f.values[i];
         const bool differs = !same_set(&values[0], &values[1]);
-        if (differs)
+        const bool of_one_side = strstr(f.names.items[i], ", built with") && (!values[0].count || !values[1].count);
+        if (differs && !of_one_side)
             *UG_PUSH(c->differences, c->num_differences) =
                 (ug_difference){ug_copy(f.names.items[i]), joined(&values[0]), joined(&values[1])};
         if (differs && strcmp(f.names.items[i], "suite's text") == 0)

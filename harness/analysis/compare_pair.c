@@ -44,7 +44,8 @@ static void weigh_arrival(ug_pair *pair)
 {
     const ug_result *next = pair->next;
     const bool bad = ug_verdict_is_bad(next->verdict);
-    char *words = ug_format("%s, and is %s", pair->base ? "was skipped" : "is new", ug_verdict_name(next->verdict));
+    char *words =
+        ug_format("%s, with the verdict %s", pair->base ? "was skipped" : "is new", ug_verdict_name(next->verdict));
     note(pair, bad ? UG_OF_VERDICT : UG_OF_PRESENCE, bad ? UG_BLOCKS : UG_NEUTRAL, 0, with_reason(words, next));
     free(words);
 }

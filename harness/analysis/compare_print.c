@@ -13,7 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_WORDS = 240, MOST_UNFOLDED = 10 };
+enum { MOST_WORDS = 240, MOST_UNFOLDED = 10, MOST_ALIKE = 5 };
 
 static const char *const titles[] = {[UG_BLOCKS] = "What fails the gate",
                                      [UG_WORSE] = "Worse or still failing, outside the gate",
@@ -57,7 +57,17 @@ static bool has_several_devices(const ug_comparison *c)
     return false;
 }
 
-static ug_sheet changes_sheet(const ug_comparison *c, ug_effect effect)
+static int64_t count_alike(const ug_comparison *c, int64_t first)
+{
+    int64_t end = first + 1;
+    while (end < c->num_changes && c->ranked[end]->effect == c->ranked[first]->effect &&
+           strcmp(c->ranked[end]->words, c->ranked[first]->words) == 0)
+        end++;
+    return end - first;
+}
+
+/* In brief, many changes with the same words share a row. */
+static ug_sheet changes_sheet(const ug_comparison *c, ug_effect effect, bool brief)
 {
     const bool devices = has_several_devices(c);
     ug_sheet sheet = {0};
@@ -66,11 +76,18 @@ static ug_sheet changes_sheet(const ug_comparison *c, ug_effect effect)
         if (change->effect != effect)
             continue;
         char *words = ug_clip(change->words, MOST_WORDS);
-        ug_sheet_add(&sheet, "result", UG_LEFT, change->result->id);
+        char *name = ug_copy(change->result->id);
+        const long long others = brief ? count_alike(c, i) - 1 : 0;
+        if (others >= MOST_ALIKE) {
+            ug_append(&name, " ", "and %lld more", others);
+            i += others;
+        }
+        ug_sheet_add(&sheet, "result", UG_LEFT, name);
         ug_sheet_add(&sheet, "device", UG_LEFT, devices ? change->result->device : "");
         ug_sheet_add(&sheet, "of", UG_LEFT, ug_aspect_name(change->aspect))->tone =
             effect == UG_BLOCKS ? UG_BAD : UG_PLAIN;
         ug_sheet_add(&sheet, "what moved", UG_LEFT, words);
+        free(name);
         free(words);
     }
     return sheet;
@@ -93,10 +110,10 @@ static void print_md(FILE *out, const ug_comparison *c)
     char *head = headline(c), *foot = scope(c);
     ug_part_add(ug_comment_part(&comment, 0, "lines", "%s", ""), "**%s**\n", head);
     for (ug_effect effect = 0; effect < UG_NUM_EFFECTS; effect++) {
-        ug_sheet sheet = changes_sheet(c, effect);
+        ug_sheet sheet = changes_sheet(c, effect, true);
         const long long rows = ug_sheet_rows(&sheet);
         const bool folded = effect != UG_BLOCKS && rows > MOST_UNFOLDED;
-        char *summary = ug_format("%lld changes", rows);
+        char *summary = ug_format("%lld rows", rows);
         ug_part *part = ug_comment_part(&comment, 2 + (int)effect, "changes", "%s", "\n");
         ug_part_table(part, &sheet);
         if (folded)
@@ -126,7 +143,7 @@ static void print_html(FILE *out, const ug_comparison *c)
     for (int64_t i = 0; i < c->notes.count; i++)
         ug_html_paragraph(out, c->notes.items[i]);
     for (ug_effect effect = 0; effect <= UG_NUM_EFFECTS; effect++) {
-        ug_sheet sheet = effect < UG_NUM_EFFECTS ? changes_sheet(c, effect) : differences_sheet(c);
+        ug_sheet sheet = effect < UG_NUM_EFFECTS ? changes_sheet(c, effect, false) : differences_sheet(c);
         if (ug_sheet_rows(&sheet) > 0) {
             ug_html_heading(out, effect < UG_NUM_EFFECTS ? titles[effect] : "Environments");
             ug_html_table(out, &sheet);

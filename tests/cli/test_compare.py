@@ -85,7 +85,7 @@ def test_results_that_go_and_come(ulpgate):
 def test_an_old_failure_passes_and_a_new_one_does_not(ulpgate):
     one, both = run(ulpgate, "wrong"), run(ulpgate, "wrong", width="{ 64, 128 }")
     assert moved(compare(ulpgate, one, one)) == [("verdict", "worse")]
-    assert compare(ulpgate, one, both, status=1)["changes"][0]["what"].startswith("is new, and is fail")
+    assert compare(ulpgate, one, both, status=1)["changes"][0]["what"].startswith("is new, with the verdict fail")
 
 
 def test_other_seeds_compare_verdicts_but_not_errors(ulpgate):
@@ -174,3 +174,9 @@ def test_bad_usage(ulpgate):
         ([PEERS, "absent.h5"], "absent.h5"),
     ]:
         assert message in ulpgate("compare", *arguments, status=2).stderr
+
+
+def test_many_changes_alike_share_a_row(ulpgate):
+    many, one = run(ulpgate, "plain", width="{ 1, 2, 3, 4, 5, 6, 128 }"), run(ulpgate, "plain")
+    assert "width=1/normal/mine and 5 more" in ulpgate("compare", many, one, status=1).stdout
+    assert len(compare(ulpgate, many, one, status=1)["changes"]) == 6

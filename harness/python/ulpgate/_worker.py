@@ -40,6 +40,8 @@ def commit_of(folder: Path) -> str:
         return subprocess.run(["git", "--no-optional-locks", *arguments], cwd=folder, capture_output=True).stdout
 
     try:
+        if git("check-ignore", "--", str(folder)):  # installed, say, in a virtual environment inside some checkout
+            return ""
         commit = git("rev-parse", "--verify", "--short=12", "HEAD").decode().strip()
         return commit + "-dirty" if commit and git("status", "--porcelain", "--untracked-files=no") else commit
     except OSError:
