@@ -195,6 +195,38 @@ add { rows = { 1, 9 }, hidden = { 1, 1024, 1027 }, strides = { "dense", "odd" } 
 embedding { rows = { 1, 9, 301 }, bag = { 1, 3 }, vocab = { 1, 21 }, hidden = 35 }
 embedding { rows = 9, bag = 2, vocab = 5, hidden = { 1, 1027 }, strides = pitched }
 
+-- One step is judged by element budgets, and more statistically.
+local newton_schulz = sweeper("newton_schulz")
+local muon_dtypes = { "bf16", "f32" }
+for _, shape in ipairs { { 1, 70 }, { 19, 45 }, { 45, 19 }, { 33, 33 } } do
+  local rows, cols = shape[1], shape[2]
+  newton_schulz { rows = rows, cols = cols, dtype = muon_dtypes, steps = 0 }
+  newton_schulz { rows = rows, cols = cols, dtype = muon_dtypes, steps = 1, normalize = false }
+  -- One row in bf16 has no other to average its roundings with, so five steps are allowed nearly too much to judge.
+  newton_schulz { rows = rows, cols = cols, dtype = rows > 1 and muon_dtypes or "f32", inputs = "normal" }
+end
+newton_schulz { rows = 1, cols = 1, dtype = muon_dtypes, steps = 1 }
+newton_schulz {
+  rows = 40,
+  cols = 136,
+  dtype = muon_dtypes,
+  steps = 1,
+  first_step = { 0, 1, 2, 3, 4 },
+  normalize = false,
+  inputs = "iterate",
+}
+newton_schulz { rows = 9, cols = 4099, dtype = "bf16", steps = { 0, 1 }, inputs = { "normal", "sparse" } }
+newton_schulz { rows = 265, cols = 259, dtype = "bf16", steps = 1, normalize = false, inputs = "sparse" }
+newton_schulz { rows = 16, cols = 40, dtype = "bf16", inputs = { "near_eps", "zeros" } }
+newton_schulz { rows = 16, cols = 40, dtype = muon_dtypes, normalize = false, inputs = "spread" }
+newton_schulz { rows = 16, cols = 40, dtype = "bf16", steps = { 1, 5 }, coefficients = "simple", inputs = "normal" }
+newton_schulz { rows = 16, cols = 40, dtype = "f32", steps = 4, first_step = 2, triples = { 0, 3 }, inputs = "normal" }
+newton_schulz { rows = { 16, 41 }, cols = 40, dtype = "bf16", steps = 2, strides = pitched, inputs = "normal" }
+for _, shape in ipairs { { 256, 1024 }, { 777, 264 } } do
+  local rows, cols = shape[1], shape[2]
+  newton_schulz { rows = rows, cols = cols, dtype = muon_dtypes, steps = { 1, 5 }, inputs = "normal", arch = "sm_90" }
+end
+
 -- Defects of the kernels in `--plugin upstream`. docs/upstream.md has the smallest input of each.
 local function defect(kernels, cases, reason)
   for _, kernel in ipairs(kernels) do

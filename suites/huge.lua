@@ -11,3 +11,4 @@ sweep { op = "rope", tokens = 524289, heads = 32, head_dim = 128, timed = false 
 sweep { op = "adamw", n = 2 ^ 31 + 1, moment_dtype = "bf16", timed = false }
 sweep { op = "add", rows = 524289, hidden = 4096, timed = false }
 sweep { op = "embedding", rows = 64, bag = 2, vocab = 524289, hidden = 4096, inputs = "one_token", timed = false }
+sweep { op = "newton_schulz", rows = 524289, cols = 4096, steps = 0, timed = false }

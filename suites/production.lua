@@ -64,3 +64,10 @@ local weights = { llama.hidden, llama.hidden * llama.width, llama.hidden * llama
 sweep { op = "adamw", n = weights, weight_decay = 0.1, master_weights = true }
 sweep { op = "adamw", n = weights[2], weight_decay = 0.1, dtype = { "bf16", "f32" } }
 sweep { op = "adamw", n = weights[2], weight_decay = 0.1, dtype = "f32", tensors = 300 }
+
+-- The matrices of k, q and the MLP.
+sweep {
+  op = "newton_schulz",
+  rows = { llama.kv_heads * llama.head_dim, llama.hidden, llama.width },
+  cols = llama.hidden,
+}

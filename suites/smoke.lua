@@ -14,3 +14,4 @@ sweep { op = "rope", dtype = dtypes, tokens = 11, heads = 5, head_dim = 80, fact
 sweep { op = "adamw", dtype = dtypes, n = 4099, weight_decay = 0.1 }
 sweep { op = "add", dtype = dtypes, rows = 7, hidden = 1001 }
 sweep { op = "embedding", dtype = dtypes, rows = 33, bag = 2, vocab = 50, hidden = 101 }
+sweep { op = "newton_schulz", dtype = { "bf16", "f32" }, rows = 19, cols = 45 }

@@ -40,6 +40,10 @@ static const char *const shapes[] = {
     "adamw %s %s n=5 lr=0.5 beta1=0.3 beta2=0.95 step=1000 grad_scale=0.1 weight_decay=0.5 decoupled=false",
     "adamw %s %s n=5 eps=0.01 bias_correction=false grad_dtype=f16 moment_dtype=bf16 tensors=2 split=lone",
     "adamw %s %s n=3 noop=true",
+    "newton_schulz %s %s rows=5 cols=7 steps=1 first_step=2 normalize=false",
+    "newton_schulz %s %s rows=4 cols=3 steps=1 coefficients=simple eps=0.01",
+    "newton_schulz %s %s rows=2 cols=2 steps=1 triples=2",
+    "newton_schulz %s %s rows=2 cols=5 steps=0",
 };
 
 static sample *evaluated(ug_case c, const char *first, const double *a, const char *second, const double *b)
@@ -198,6 +202,8 @@ TEST(fast_agrees_with_mpfr_on_every_pattern_and_contract)
     for (int i = 0; i < UG_COUNT(shapes) + UG_COUNT(wide); i++) {
         for (int d = 0; d < UG_COUNT(dtypes); d++) {
             ug_case c = case_from(i < UG_COUNT(shapes) ? shapes[i] : wide[i - UG_COUNT(shapes)], dtypes[d], "normal");
+            if (c.dtype == UG_F16 && !ug_case_check(&c, &(ug_error){0}))
+                continue;
             for (; c.pattern->name; c.pattern++)
                 for (const ug_contract *contract = c.op->contracts; !ug_case_unfit(&c) && contract->name; contract++)
                     if (!ug_terms_unfit((ug_terms){contract}, &c))
