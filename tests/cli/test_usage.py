@@ -85,6 +85,8 @@ def test_a_misspelt_word_is_placed_and_corrected(ulpgate, wrong, right, line):
         ("contract", "did you mean 'eager'"),
         ("backend", "did you mean 'cuda'"),
         ("in_place", "gate is not an output"),
+        ("view_of_input", "up is not an output"),
+        ("view_cycle", "d_gate is a view of itself"),
         ("overwrites", "did you mean 'd_y'"),
         ("forward", "either `forward` and `backward`, or `fused`"),
         ("backward", "it has no backward"),

@@ -31,7 +31,10 @@ const ug_plugin *ug_plugin_entry(void)
                          .in_place = is("in_place") ? "gate=d_gate" : NULL,
                          .overwrites = is("overwrites") ? "dy" : NULL,
                          .forward = is("forward") ? NULL : nothing,
-                         .backward = is("backward") ? NULL : nothing};
+                         .backward = is("backward") ? NULL : nothing,
+                         .views = is("view_of_input") ? "d_up=up"
+                                  : is("view_cycle")  ? "d_up=d_gate d_gate=d_up"
+                                                      : NULL};
     plugin = (ug_plugin){sizeof plugin, is("abi") ? UG_ABI + 1 : UG_ABI, "malformed", .kernels = kernels};
     if (is("crash"))
         abort();

@@ -153,6 +153,14 @@ def test_rms_norm_over_two_axes_with_no_weight_or_eps(dtype, tmp_path, judged):
     assert judged(files[0]) == {"y", "d_x"}
 
 
+@pytest.mark.parametrize(("bias", "gradients"), [(True, {"d_weight", "d_bias"}), (False, {"d_weight"})])
+def test_layer_norm_with_or_without_a_bias(bias, gradients, tmp_path, judged):
+    x, d_y = leaves((2, 3, 8), (2, 3, 8))
+    with ulpgate.capture(tmp_path) as files:
+        torch.nn.LayerNorm(8, eps=0.5, bias=bias)(x).backward(d_y)
+    assert judged(files[0]) == {"y", "d_x", *gradients}
+
+
 @pytest.mark.parametrize("shape", [(7,), (2, 7, 3)])
 def test_cross_entropy_with_classes_on_another_axis(shape, tmp_path, judged):
     target = torch.randint(7, shape[:1] + shape[2:] if len(shape) > 1 else ())

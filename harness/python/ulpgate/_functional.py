@@ -15,16 +15,29 @@ def _default_eps(like: torch.Tensor) -> float:
     return torch.finfo(torch.float32 if is_f32s else like.dtype).eps
 
 
+def _norm(x: torch.Tensor, shape: Sequence[int], eps: float, **given: torch.Tensor | None) -> Arguments:
+    tensors = {"x": x}
+    for name, vector in given.items():
+        tensors[name] = torch.full(tuple(shape), name == "weight", dtype=x.dtype) if vector is None else vector
+        if tensors[name].dtype != x.dtype:
+            raise ValueError(f"x is {x.dtype} and {name} is {tensors[name].dtype}, but the op has one type for both")
+    return Arguments(tensors, {"eps": eps}, dict.fromkeys((*tensors, "y"), lambda tensor: tensor.flatten(-len(shape))))
+
+
 def _rms_norm(
     input: torch.Tensor, normalized_shape: Sequence[int], weight: torch.Tensor | None = None, eps: float | None = None
 ) -> Arguments:
-    if weight is None:
-        weight = torch.ones(tuple(normalized_shape), dtype=input.dtype)
-    if weight.dtype != input.dtype:
-        raise ValueError(f"x is {input.dtype} and weight is {weight.dtype}, but the op has one type for both")
-    axes = len(normalized_shape)
-    layouts = dict.fromkeys(("x", "weight", "y"), lambda tensor: tensor.flatten(-axes))
-    return Arguments({"x": input, "weight": weight}, {"eps": _default_eps(input) if eps is None else eps}, layouts)
+    return _norm(input, normalized_shape, _default_eps(input) if eps is None else eps, weight=weight)
+
+
+def _layer_norm(
+    input: torch.Tensor,
+    normalized_shape: Sequence[int],
+    weight: torch.Tensor | None = None,
+    bias: torch.Tensor | None = None,
+    eps: float = 1e-5,
+) -> Arguments:
+    return _norm(input, normalized_shape, eps, weight=weight, bias=bias)
 
 
 def _cross_entropy(
@@ -51,5 +64,6 @@ def _cross_entropy(
 FUNCTIONS: dict[Any, tuple[str, Callable[..., Arguments]]] = {
     torch.nn.functional.rms_norm: ("rms_norm", _rms_norm),
     torch.rms_norm: ("rms_norm", _rms_norm),
+    torch.nn.functional.layer_norm: ("layer_norm", _layer_norm),
     torch.nn.functional.cross_entropy: ("cross_entropy", _cross_entropy),
 }

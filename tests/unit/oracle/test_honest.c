@@ -108,6 +108,103 @@ static void swiglu(const sample *s, habits *h)
     }
 }
 
+/* The variance is taken about the mean, or by Welford's updates in lanes that are then merged. */
+static float variance_of(const sample *s, const habits *h, int64_t first, int64_t hidden, float mean)
+{
+    static float terms[MOST_TERMS];
+    if (h->order != LANES) {
+        for (int64_t i = 0; i < hidden; i++)
+            terms[i] = (at(s, "x", first + i) - mean) * (at(s, "x", first + i) - mean);
+        return add_up(terms, hidden, h->order, UG_F32) / (float)hidden;
+    }
+    for (int64_t lane = 0; lane < UG_MIN(hidden, 32); lane++) {
+        float count = 0, so_far = 0, squares = 0;
+        for (int64_t i = lane; i < hidden; i += 32) {
+            const float step = at(s, "x", first + i) - so_far;
+            so_far += step / ++count;
+            squares += step * (at(s, "x", first + i) - so_far);
+        }
+        terms[lane] = squares + count * (so_far - mean) * (so_far - mean);
+    }
+    return add_up(terms, UG_MIN(hidden, 32), TREE, UG_F32) / (float)hidden;
+}
+
+static void layer_norm(const sample *s, habits *h)
+{
+    static float terms[MOST_TERMS], pulls[MOST_TERMS], means[MOST_TERMS], rstds[MOST_TERMS];
+    const int64_t rows = (int64_t)param(s, "rows"), hidden = (int64_t)param(s, "hidden");
+    const float per_col = 1.0F / (float)hidden;
+    for (int64_t row = 0, first = 0; row < rows; row++, first += hidden) {
+        for (int64_t i = 0; i < hidden; i++)
+            terms[i] = at(s, "x", first + i);
+        const float mean = add_up(terms, hidden, h->order, UG_F32) * per_col;
+        const float r = 1 / sqrtf(variance_of(s, h, first, hidden, mean) + param(s, "eps"));
+        means[row] = to(h->narrow, mean);
+        rstds[row] = to(h->narrow, r);
+        for (int64_t i = 0; i < hidden; i++) {
+            const float x = at(s, "x", first + i), w = at(s, "weight", i);
+            put(s, "y", first + i, (h->order == TREE ? x * r - mean * r : (x - mean) * r) * w + at(s, "bias", i));
+            terms[i] = at(s, "d_y", first + i) * w;
+            pulls[i] = terms[i] * (x - means[row]) * rstds[row];
+        }
+        const float shift = add_up(terms, hidden, h->order, UG_F32), pull = add_up(pulls, hidden, h->order, UG_F32);
+        for (int64_t i = 0; i < hidden; i++) {
+            const float m = at(s, "d_y", first + i) * at(s, "weight", i), c = at(s, "x", first + i) - means[row];
+            put(s, "d_x", first + i, (m * (float)hidden - c * rstds[row] * pull - shift) * (per_col * rstds[row]));
+        }
+    }
+    for (int64_t i = 0; i < hidden; i++) {
+        for (int64_t row = 0; row < rows; row++) {
+            terms[row] = at(s, "d_y", row * hidden + i);
+            pulls[row] = terms[row] * (at(s, "x", row * hidden + i) - means[row]) * rstds[row];
+        }
+        put(s, "d_weight", i, add_up(pulls, rows, h->order, UG_F32));
+        put(s, "d_bias", i, add_up(terms, rows, h->order, UG_F32));
+    }
+}
+
+/* Through tanh, or through a sigmoid; and through erf, or through erfc. */
+static void geglu(const sample *s, habits *h)
+{
+    const bool approximate = param(s, "approximate") == 0, one_sided = pick(h, 2);
+    for (int64_t i = 0; i < ug_tensor_count(tensor_of(s, "gate")); i++) {
+        const float g = at(s, "gate", i), up = at(s, "up", i), d_y = at(s, "d_y", i);
+        const float z = 0.7978846F * (g + 0.044715F * (g * g * g)), t = tanhf(z), sigmoid = 1 / (1 + expf(-2 * z));
+        const float twice = approximate ? (one_sided ? 2 * sigmoid : 1 + t)
+                                        : (one_sided ? erfcf(-g * 0.70710678F) : 1 + erff(g * 0.70710678F));
+        const float flatness = one_sided ? 4 * sigmoid * (1 - sigmoid) : 1 - t * t;
+        const float density =
+            approximate ? flatness * (0.39894228F + 0.05351611F * g * g) : 0.39894228F * expf(-g * g / 2);
+        const float a = to(h->narrow, 0.5F * g * twice);
+        put(s, "y", i, a * up);
+        put(s, "d_gate", i, to(h->narrow, d_y * up) * (0.5F * twice + g * density));
+        put(s, "d_up", i, d_y * a);
+    }
+}
+
+/* Of d = 64 and the layout half, for which factor 16 has its ramp from pair 10 to pair 23. */
+static void rope(const sample *s, habits *h)
+{
+    const float theta = param(s, "theta"), factor = param(s, "factor"), scale = 1 + 0.1F * logf(factor);
+    const int way = pick(h, 3);
+    for (int64_t i = 0; i < ug_tensor_count(tensor_of(s, "x")) / 2; i++) {
+        const int64_t row = i / 32, first = row * 64 + i % 32;
+        const float pair = (float)(i % 32), ramp = fminf(fmaxf((pair - 10) / 13, 0), 1);
+        const float plain = way == 0   ? 1 / powf(theta, pair / 32)
+                            : way == 1 ? expf(pair * (-logf(theta) / 32))
+                                       : exp2f(-pair / 32 * log2f(theta));
+        const float frequency = factor == 1 ? plain : plain / factor * ramp + plain * (1 - ramp);
+        const float angle = at(s, "positions", row / (int64_t)param(s, "heads")) * frequency;
+        for (int back = 0; back < 2; back++) {
+            const float c = to(h->narrow, cosf(angle) * scale),
+                        sine = to(h->narrow, sinf(back ? -angle : angle) * scale);
+            const float x1 = at(s, back ? "d_y" : "x", first), x2 = at(s, back ? "d_y" : "x", first + 32);
+            put(s, back ? "d_x" : "y", first, to(h->narrow, x1 * c) - to(h->narrow, x2 * sine));
+            put(s, back ? "d_x" : "y", first + 32, to(h->narrow, x2 * c) + to(h->narrow, x1 * sine));
+        }
+    }
+}
+
 /* Online, in 32 lanes that each rescale at every step; or with the maximum first, and log2(e) folded in. */
 static float log_sum_exp(const float *z, int64_t n, const habits *h)
 {
@@ -253,6 +350,37 @@ TEST(swiglu_budgets_hold)
     assert_true(most > 0.9);
 }
 
+/* For an op with the contract f32 and one other. `shapes` ends with NULL. */
+static void try_habits(void (*kernel)(const sample *, habits *), const char *op, const char *rounding,
+                       const char *const *shapes)
+{
+    int num_shapes = 1;
+    while (shapes[num_shapes])
+        num_shapes++;
+    double most = 0;
+    for (uint64_t seed = 0; seed < TRIALS / 2; seed++) {
+        habits h = {seed};
+        const bool rounds = pick(&h, 2);
+        const char *dtype = DTYPE(&h), *shape = shapes[seed % 20 ? 1 + pick(&h, num_shapes - 1) : 0];
+        sample *s = start(&h, case_from("%s %s normal %s", op, dtype, shape), rounds ? rounding : "f32", rounds);
+        kernel(s, &h);
+        most = fmax(most, finish(s));
+    }
+    assert_true(most > 0.9);
+}
+
+#define TRY_HABITS(op, rounding, ...) try_habits(op, #op, rounding, (const char *const[]){__VA_ARGS__, NULL})
+
+/* The first shape of each is the costly one, and is tried seldom. */
+TEST(layer_budgets_hold)
+{
+    TRY_HABITS(layer_norm, "saved_stats", "rows=2 hidden=2900", "rows=300 hidden=1", "rows=300 hidden=2",
+               "rows=20 hidden=77");
+    TRY_HABITS(geglu, "eager", "rows=1 width=65536", "rows=3 width=700", "rows=3 width=700 approximate=none");
+    TRY_HABITS(rope, "eager", "tokens=40 heads=8 head_dim=64", "tokens=8 heads=2 head_dim=64 theta=1e6",
+               "tokens=8 heads=2 head_dim=64 factor=16");
+}
+
 TEST(cross_entropy_budgets_hold)
 {
     double most = 0;
@@ -277,6 +405,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rms_norm_budgets_hold),
         cmocka_unit_test(swiglu_budgets_hold),
+        cmocka_unit_test(layer_budgets_hold),
         cmocka_unit_test(cross_entropy_budgets_hold),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
