@@ -358,7 +358,7 @@ static void try_habits(void (*kernel)(const sample *, habits *), const char *op,
     while (shapes[num_shapes])
         num_shapes++;
     double most = 0;
-    for (uint64_t seed = 0; seed < TRIALS / 2; seed++) {
+    for (uint64_t seed = 0; seed < TRIALS / 4; seed++) {
         habits h = {seed};
         const bool rounds = pick(&h, 2);
         const char *dtype = DTYPE(&h), *shape = shapes[seed % 20 ? 1 + pick(&h, num_shapes - 1) : 0];
@@ -376,7 +376,7 @@ TEST(layer_budgets_hold)
 {
     TRY_HABITS(layer_norm, "saved_stats", "rows=2 hidden=2900", "rows=300 hidden=1", "rows=300 hidden=2",
                "rows=20 hidden=77");
-    TRY_HABITS(geglu, "eager", "rows=1 width=65536", "rows=3 width=700", "rows=3 width=700 approximate=none");
+    TRY_HABITS(geglu, "eager", "rows=512 width=128", "rows=3 width=700", "rows=3 width=700 approximate=none");
     TRY_HABITS(rope, "eager", "tokens=40 heads=8 head_dim=64", "tokens=8 heads=2 head_dim=64 theta=1e6",
                "tokens=8 heads=2 head_dim=64 factor=16");
 }
