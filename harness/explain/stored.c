@@ -1,6 +1,5 @@
 #include "explain/stored.h"
 
-#include "analysis/ablation.h"
 #include "analysis/figures.h"
 #include "store/text.h"
 
@@ -95,9 +94,6 @@ static bool set_inputs(ug_case *c, const char *inputs, ug_error *error)
 
 bool ug_stored_case(const ug_result *result, const ug_ops *ops, ug_case *c, ug_error *error)
 {
-    if (ug_is_variant(result))
-        return ug_fail(error, "it is a variant of a train, which cannot be replayed as one kernel; `ulpgate report` "
-                              "names the step, the op and the tensor");
     const ug_op *op = ug_find_op(ops, ug_or_empty(result->op), error);
     if (!op)
         return false;
