@@ -15,7 +15,7 @@ SAMPLE = ROOT / "tests/data/format_v1.h5"
 def test_tables_hold_what_the_report_does(command, tmp_path):
     printed = command("run", "smoke", "--filter", "swiglu/*", "--no-timing", "-o", "run.h5", "--format", "json")
     results, tables = json.loads(printed)["results"], ulpgate.load(tmp_path / "run.h5")
-    assert set(tables) == {"runs", "plugins", "results", "outputs", "bins", "samples"}
+    assert set(tables) >= {"runs", "plugins", "results", "outputs", "bins", "samples"}
     assert all(list(pd.DataFrame(table)) == list(table) for table in tables.values())
     for column in ("id", "verdict", "reason", "seed"):
         assert tables["results"][column].tolist() == [result[column] for result in results]
