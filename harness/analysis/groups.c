@@ -31,6 +31,13 @@ void ug_group_in_stored_order(ug_group *group)
         qsort(group->results, (size_t)group->count, sizeof(const ug_result *), by_address);
 }
 
+void ug_count_verdicts(const ug_group *group, long long counts[UG_NUM_VERDICTS])
+{
+    memset(counts, 0, UG_NUM_VERDICTS * sizeof *counts);
+    for (int64_t i = 0; i < group->count; i++)
+        counts[group->results[i]->verdict]++;
+}
+
 ug_group ug_all_results(const ug_records *records)
 {
     ug_group all = {0};

@@ -21,6 +21,8 @@ void ug_group_add(ug_group *group, const ug_result *result);
 void ug_group_free(ug_group *group);
 void ug_group_in_stored_order(ug_group *group);
 
+void ug_count_verdicts(const ug_group *group, long long counts[UG_NUM_VERDICTS]);
+
 ug_group ug_all_results(const ug_records *records);
 ug_group ug_group_select(const ug_group *group, bool (*is_wanted)(const ug_result *));
 

@@ -33,9 +33,8 @@ static char *title_of(const ug_report_data *data)
 static void print_counts(FILE *out, const ug_report_data *data)
 {
     const long long total = data->latest.count, earlier = data->records->num_results - total;
-    long long counts[UG_NUM_VERDICTS] = {0};
-    for (int64_t i = 0; i < total; i++)
-        counts[data->latest.results[i]->verdict]++;
+    long long counts[UG_NUM_VERDICTS];
+    ug_count_verdicts(&data->latest, counts);
     fprintf(out, "<div class=\"tiles\"><div><b>%lld</b>result%s</div>", total, ug_plural(total));
     for (ug_verdict verdict = UG_PASS; verdict < UG_NUM_VERDICTS; verdict++)
         if (counts[verdict] > 0)

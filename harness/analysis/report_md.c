@@ -21,9 +21,8 @@ static char *escape_clipped(const char *text, int64_t most_characters)
 static void add_counts(ug_comment *comment, const ug_report_data *data)
 {
     const long long total = data->latest.count, earlier = data->records->num_results - total;
-    long long counts[UG_NUM_VERDICTS] = {0};
-    for (int64_t i = 0; i < total; i++)
-        counts[data->latest.results[i]->verdict]++;
+    long long counts[UG_NUM_VERDICTS];
+    ug_count_verdicts(&data->latest, counts);
     char *list = NULL;
     for (ug_verdict verdict = UG_PASS; verdict < UG_NUM_VERDICTS; verdict++)
         if (counts[verdict])

@@ -188,27 +188,16 @@ double ug_bin_top_ulps(int bin)
     return bin + 1 < UG_NUM_BINS ? ldexp(0.5, bin) : INFINITY;
 }
 
-/* The exponent of |ulps|, rounded up, counted from that of a half. */
-static inline uint8_t bin_of(double ulps)
+/* A pass for each bin that some error is too large for: none, if the strip is correctly rounded. */
+UG_VECTORISED static void count_bins(const marks *m, int64_t n, double max_ulps, ug_tally *tally)
 {
-    const double size = ug_larger(fabs(ulps), 0.5), bounded = size < 0x1p100 ? size : 0x1p100;
-    uint64_t bits;
-    memcpy(&bits, &bounded, sizeof bits);
-    return (uint8_t)(((bits - 1) >> 52) - 1021);
-}
-
-/* Counts bytes, a vector at a time, and stops at the first bin that no error passes. */
-UG_VECTORISED static void count_bins(const marks *m, int64_t n, ug_tally *tally)
-{
-    uint8_t bins[UG_STRIP] = {0};
-    UG_EACH (i, n)
-        bins[i] = bin_of(m->ulps[i]);
     for (int bin = 0; bin + 1 < UG_NUM_BINS; bin++) {
-        uint16_t past = 0;
-        for (int i = 0; i < UG_STRIP; i++)
-            past += bins[i] > (uint8_t)bin;
-        if (past == 0)
+        const double top = 0.5 * (1 << bin);
+        if (max_ulps <= top)
             break;
+        int64_t past = 0;
+        for (int64_t i = 0; i < n; i++)
+            past += fabs(m->ulps[i]) > top;
         tally->past_bin[bin] += past;
     }
 }
@@ -246,8 +235,7 @@ UG_VECTORISED void ug_judge_strip(const ug_exhibit *exhibit, ug_tally *tally, ug
     tally->ulps_squared += ug_add_up(squares, n);
     const double max_ulps = sqrt(ug_largest(squares, n));
     tally->max_ulps = ug_larger(max_ulps, tally->max_ulps);
-    if (max_ulps > 0.5)
-        count_bins(&m, n, tally);
+    count_bins(&m, n, max_ulps, tally);
     if (spread && exhibit->expected->noisy)
         sample_spread(&m, exhibit, tally, spread);
 }
