@@ -289,3 +289,9 @@ defect(
   { "adamw/*/not_finite" },
   "rounding CUDA's NaN, 0x7FFFFFFF, up to bf16 carries into the sign, so new_param is -0"
 )
+defect(
+  { "torch_eager", "torch_upcast", "torch_compile" },
+  { "linear_cross_entropy/*[0-9]/all_ignored", "linear_cross_entropy/*,bias=true/all_ignored" },
+  "a mean over no rows is NaN"
+)
+defect({ "torch_muon" }, { "newton_schulz/*/near_eps" }, "it divides by max(norm, eps), not by norm + eps")

@@ -39,3 +39,41 @@ declare_head = partial(kernel, "linear_cross_entropy")
 declare_head(name="torch_eager", contract="unfused", prepare=formula("eager_linear_cross_entropy"))(head)
 declare_head(name="torch_upcast", contract="default", prepare=formula("upcast_linear_cross_entropy"))(head)
 declare_head(name="torch_compile", contract="default", prepare=compiled("upcast_linear_cross_entropy"))(head)
+
+
+def declare_newton_schulz(name: str, make: Callable[[str], Callable[[Case], Any]], takes_table: bool) -> None:
+    def supports(case: Case) -> bool | str:
+        return takes_table or not case.triples or "compiled coefficients are constants"
+
+    def prepare(case: Case) -> Any:
+        return make("normalized")(case), make("newton_schulz_step")(case)
+
+    @kernel("newton_schulz", name=name, contract="eager", supports=supports, prepare=prepare)
+    def newton_schulz(
+        state: Any, x: Any, abc: Any, steps: int, coefficients: str, first_step: int, normalize: bool, eps: float
+    ) -> Any:
+        normalized, step = state
+        table = load("_products", "COEFFICIENTS")[coefficients] if abc is None else abc.tolist()
+        return load("_products", "iterate")(normalized(x, eps) if normalize else x, step, table, first_step, steps)
+
+
+declare_newton_schulz("torch_eager", formula, takes_table=True)
+declare_newton_schulz("torch_compile", compiled, takes_table=False)
+
+
+def muon_supports(case: Case) -> bool | str:
+    if case.dtype != "bf16":
+        return "Muon computes in bf16"
+    return case.coefficients == "simple" or case.steps == 0 or "Muon repeats one triple"
+
+
+@kernel(
+    "newton_schulz",
+    name="torch_muon",
+    contract="eager",
+    overwrites="x",
+    supports=muon_supports,
+    prepare=strict_loader("torch.optim._muon", "_zeropower_via_newtonschulz"),
+)
+def muon(state: Any, x: Any, steps: int, coefficients: str, eps: float) -> Any:
+    return state(x, load("_products", "COEFFICIENTS")[coefficients][0], steps, eps)
