@@ -18,10 +18,16 @@ static bool is_markup(const char *text, size_t i)
     return in_address || strchr("\\`*[<|&~$#", text[i]) != NULL;
 }
 
-/* GitHub finds @name and #1 after it has undone the backslashes, but not across a comment. */
-static bool is_reference(const char *text)
+/* GitHub finds @name and #1 after it has undone the backslashes, but not across a comment. A step, as in y@12, is
+ * neither a mention nor an address. */
+static bool is_reference(const char *text, size_t i)
 {
-    return (text[0] == '@' && isalnum((unsigned char)text[1])) || (text[0] == '#' && isdigit((unsigned char)text[1]));
+    const char *after = text + i + 1;
+    if (text[i] != '@')
+        return text[i] == '#' && isdigit((unsigned char)*after);
+    const char end = after[strspn(after, "0123456789")];
+    const bool is_step = i > 0 && isalnum((unsigned char)text[i - 1]) && strchr(" ,:)", end);
+    return isalnum((unsigned char)*after) && !is_step;
 }
 
 char *ug_markdown_escape(const char *text)
@@ -35,7 +41,7 @@ char *ug_markdown_escape(const char *text)
         if (clean[i] == '\n' && clean[i + 1])
             *to++ = ';';
         *to++ = clean[i] == '\n' || clean[i] == '\t' ? ' ' : clean[i];
-        if (is_reference(clean + i))
+        if (is_reference(clean, i))
             to = stpcpy(to, comment);
     }
     free(clean);

@@ -103,7 +103,7 @@ char *ug_describe_run(const ug_run *run, const ug_group *results)
     add_text(&line, "ulpgate ", run->version);
     add_text(&line, "commit ", run->commit);
     for (const ug_plugin_record *plugin = run->plugins; plugin < run->plugins + run->num_plugins; plugin++)
-        if (plugin->commit && strcmp(plugin->commit, ug_or_empty(run->commit)) != 0)
+        if (*ug_or_empty(plugin->commit) && !ug_same_text(plugin->commit, run->commit))
             ug_append(&line, ", ", "%s at %s", ug_or_empty(plugin->name), plugin->commit);
     return line;
 }
