@@ -201,18 +201,31 @@ static ug_kind admit_unclear(const ug_evidence *e)
     return (ug_kind){UG_UNCLEAR, words};
 }
 
-ug_kind ug_kind_of(const ug_evidence *e, bool by_spread)
+static ug_kind kind_by_spread(const ug_evidence *e)
 {
-    static ug_kind (*const guesses[])(const ug_evidence *) = {guess_odd,    guess_zeros,  guess_nonzeros,
-                                                              guess_format, guess_scaled, guess_noise};
-    if (by_spread && (e->wrong < ENOUGH_SLIGHT || is_balanced(e->outward, e->wrong)))
-        return (ug_kind){"too noisy",
-                         ug_copy("it rounds more often or more coarsely than its contract says, as a "
-                                 "narrow accumulator does; a few terms missing from a long sum look alike")};
-    for (int i = 0; !by_spread && i < UG_COUNT(guesses); i++) {
-        const ug_kind kind = guesses[i](e);
-        if (kind.name)
-            return kind;
-    }
-    return admit_unclear(e);
+    if (e->wrong >= ENOUGH_SLIGHT && !is_balanced(e->outward, e->wrong))
+        return admit_unclear(e);
+    return (ug_kind){"too noisy", ug_copy("it rounds more often or more coarsely than its contract says, as a narrow "
+                                          "accumulator does; a few terms missing from a long sum look alike")};
+}
+
+/* Honest noise is large here, so only a gross fault can be told. */
+static ug_kind kind_by_norm(const ug_evidence *e)
+{
+    ug_kind kind = num_odd(e) > 0 ? guess_odd(e) : e->wrong > 0 ? guess_zeros(e) : no_guess;
+    if (!kind.name && count_of(e->whole.telling) >= ENOUGH_TELLING && !is_empty(e->whole.of_wrong))
+        kind = guess_scaled(e);
+    return kind.name ? kind : (ug_kind){UG_UNCLEAR, ug_copy("only the norm of its errors is judged")};
+}
+
+ug_kind ug_kind_of(const ug_evidence *e, ug_failed_test test)
+{
+    static ug_kind (*const guesses[])(const ug_evidence *) = {guess_odd,    guess_zeros, guess_nonzeros, guess_format,
+                                                              guess_scaled, guess_noise, admit_unclear};
+    if (test != UG_BY_BUDGET)
+        return test == UG_BY_SPREAD ? kind_by_spread(e) : kind_by_norm(e);
+    ug_kind kind = no_guess;
+    for (int i = 0; !kind.name; i++)
+        kind = guesses[i](e);
+    return kind;
 }

@@ -12,7 +12,9 @@ typedef struct ug_kind {
     char *words;      /* what was seen, and what commonly causes it; for the caller to free */
 } ug_kind;
 
-/* `by_spread`: no element is outside its budget, and the evidence is of those that the spread test finds far out. */
-ug_kind ug_kind_of(const ug_evidence *evidence, bool by_spread);
+/* Under the last two no element is wrong by itself, and the evidence is of those that are furthest out. */
+typedef enum ug_failed_test { UG_BY_BUDGET, UG_BY_SPREAD, UG_BY_NORM } ug_failed_test;
+
+ug_kind ug_kind_of(const ug_evidence *evidence, ug_failed_test test);
 
 #endif

@@ -271,16 +271,25 @@ static char *describe_axes(const shadows *s, const ug_marks *marks, const ug_ten
     return words;
 }
 
-/* The gaps between sampled rows would pass for a pattern, so rows are only counted. */
-static char *describe_sample(const shadows *s, const ug_marks *marks, const ug_marks *sample, const ug_tensor *shape)
+/* The gaps in a sample would pass for a pattern, so along a sampled axis the hits are only counted. */
+static void add_sampled(char **words, const axis *a, const ug_marks *judged)
 {
-    const ug_marks *cols = &s->axes[shape->rank - 1];
-    char *words = ug_format("%lld of the %lld rows that were sampled, from row %lld to %lld", (long long)s->rows.count,
-                            (long long)sample->count, (long long)s->rows.first, (long long)s->rows.last);
-    char *across = describe(&(axis){cols, marks->count, sample->count, "column", "columns"});
-    if (across)
-        ug_append(&words, "; ", "%s", across);
-    free(across);
+    const ug_marks *h = a->hits;
+    char *part = judged->count == judged->extent
+                     ? describe(a)
+                     : ug_format("%lld of the %lld %s that were sampled, from %lld to %lld", (long long)h->count,
+                                 (long long)judged->count, a->many, (long long)h->first, (long long)h->last);
+    if (part)
+        ug_append(words, "; ", "%s", part);
+    free(part);
+}
+
+static char *describe_sample(const shadows *s, const ug_marks *marks, const ug_sampled *sample, int rank)
+{
+    char *words = NULL;
+    add_sampled(&words, &(axis){&s->rows, marks->count, sample->cols.count, "row", "rows"}, &sample->rows);
+    add_sampled(&words, &(axis){&s->axes[rank - 1], marks->count, sample->rows.count, "column", "columns"},
+                &sample->cols);
     return words;
 }
 
@@ -293,7 +302,7 @@ static const char *describe_spread(const shadows *s, const ug_marks *marks)
     return 100 * marks->count >= marks->extent ? "everywhere" : "thinly, everywhere";
 }
 
-char *ug_layout_words(const ug_marks *marks, const ug_marks *sample, const ug_tensor *shape, const ug_names *axes)
+char *ug_layout_words(const ug_marks *marks, const ug_sampled *sample, const ug_tensor *shape, const ug_names *axes)
 {
     if (marks->count == marks->extent)
         return ug_copy(marks->count == 1 ? "its only element" : "everywhere: every element");
@@ -301,8 +310,8 @@ char *ug_layout_words(const ug_marks *marks, const ug_marks *sample, const ug_te
     cast_shadows(&s, marks, shape);
     const int64_t cols = ug_tensor_cols(shape);
     char *words = NULL;
-    if (sample->words)
-        words = describe_sample(&s, marks, sample, shape);
+    if (sample->rows.words)
+        words = describe_sample(&s, marks, sample, shape->rank);
     else if (cols > 1 && cols < marks->extent)
         words = describe_flat(marks, cols);
     words = words ? words : describe_axes(&s, marks, shape, axes);

@@ -1,4 +1,4 @@
-/* A set of indices below `extent`, at a bit each. */
+/* Sets of indices below an extent, at a bit each. */
 #ifndef UG_EXPLAIN_MARKS_H
 #define UG_EXPLAIN_MARKS_H
 
@@ -10,6 +10,11 @@ typedef struct ug_marks {
     int64_t extent, count;
     int64_t first, last; /* if there are any */
 } ug_marks;
+
+/* The rows and the columns of a matrix that were judged. Both are closed if all were. */
+typedef struct ug_sampled {
+    ug_marks rows, cols;
+} ug_sampled;
 
 /* Its pages take no memory until they are marked. */
 ug_marks ug_marks_open(int64_t extent);

@@ -74,16 +74,16 @@ static char *worst_table(const char *name, const ug_finding *f, int count)
 {
     const ug_dtype dtype = f->score.dtype;
     const int width = (int)UG_MAX(strlen(name) + strlen(ug_show_shape(&f->shape).text), strlen("element"));
-    const bool is_void = f->trouble == UG_VOID_ELEMENTS;
+    const bool has_budget = f->trouble != UG_VOID_ELEMENTS && !(f->score.norm_allowed > 0);
     char *table = ug_format("%-*s %16s %16s", width, "element", "stored", "exact");
-    if (!is_void)
+    if (has_budget)
         ug_append(&table, " ", "%10s %10s %12s", "ulps off", "budget",
                   f->trouble == UG_TOO_WIDE ? "deviations" : "budget used");
     for (const ug_suspect *s = f->worst; s < f->worst + UG_MIN(count, f->num_worst); s++) {
         ug_append(&table, "\n", "%s%-*s %16s %16s", name, width - (int)strlen(name),
                   ug_show_index(&f->shape, s->index).text, show_value(s->stored, dtype).text,
                   show_value(s->exact, dtype).text);
-        if (!is_void)
+        if (has_budget)
             ug_append(&table, " ", "%10s %10.3g %12s", show_ulps(s, dtype).text, s->budget,
                       ug_show_used(s->badness).text);
     }
@@ -127,13 +127,14 @@ void ug_print_finding(FILE *out, const ug_case *c, int tensor, const ug_finding 
     char *trouble = say_trouble(f), *where = say_where(c, tensor, f);
     ug_print_heading(out, "\n%s, %s %s: %s", name, ug_dtype_name(f->score.dtype), ug_show_shape(&f->shape).text,
                      trouble);
-    if (f->sample.words)
-        ug_print_prose(out, "sample", "only %lld of its %lld rows were judged; --oracle whole judges all",
-                       (long long)f->sample.count, (long long)f->sample.extent);
+    if (f->score.unsampled > 0)
+        ug_print_prose(out, "sample", "%s of it was judged; --oracle whole judges all",
+                       ug_show_share(1 - (double)f->score.unsampled / (double)f->score.elements).text);
     if (f->kind.name)
         ug_print_prose(out, "kind", "%s: %s", f->kind.name, f->kind.words);
     if (where)
-        ug_print_prose(out, "where", "%s", where);
+        ug_print_prose(out, "where", "%s%s", f->score.norm_allowed > 0 && f->kind.name ? "the largest errors: " : "",
+                       where);
     if (where && f->marks.count < f->marks.extent)
         ug_print_block(out, "map", ug_layout_map(&f->marks, &f->sample, &f->shape));
     if (f->num_worst > 0)

@@ -51,8 +51,10 @@ static void see(void *context, const ug_sighting *s)
         if (marked[i] || (f->trouble == UG_NO_TROUBLE && badness > 0))
             rank(f, (ug_suspect){s->first + i, s->stored[i], s->exact[i], s->budget[i], badness});
     }
-    if (f->sample.words)
-        ug_mark(&f->sample, s->first / ug_tensor_cols(&f->shape));
+    for (int64_t at = s->first; f->sample.cols.words && at < s->first + s->count; at++) {
+        ug_mark(&f->sample.rows, at / f->sample.cols.extent);
+        ug_mark(&f->sample.cols, at % f->sample.cols.extent);
+    }
     if (f->trouble >= UG_TOO_WIDE)
         ug_evidence_add(&v->evidence[s->tensor], s, marked);
     pthread_mutex_unlock(&v->locks[s->tensor]);
@@ -67,6 +69,11 @@ static ug_trouble trouble_of(const ug_score *score)
     return score->judged + score->unsampled < score->elements ? UG_VOID_ELEMENTS : UG_NO_TROUBLE;
 }
 
+static ug_failed_test test_of(const ug_finding *f)
+{
+    return f->score.norm_allowed > 0 ? UG_BY_NORM : f->trouble == UG_TOO_WIDE ? UG_BY_SPREAD : UG_BY_BUDGET;
+}
+
 static int weight_of(const ug_finding *f)
 {
     return 2 * (int)f->trouble + (f->kind.name && strcmp(f->kind.name, UG_UNCLEAR) != 0);
@@ -79,7 +86,7 @@ static void begin(surveyor *v, const ug_trial *trial, const ug_candidate *candid
     *f = (ug_finding){ug_case_tensor(trial->c, t), candidate->scores[t], trouble_of(&candidate->scores[t])};
     f->marks = ug_marks_open(f->score.elements);
     if (f->score.unsampled > 0)
-        f->sample = ug_marks_open(ug_tensor_rows(&f->shape));
+        f->sample = (ug_sampled){ug_marks_open(ug_tensor_rows(&f->shape)), ug_marks_open(ug_tensor_cols(&f->shape))};
     v->evidence[t] = (ug_evidence){candidate->outputs[t], f->score.dtype, history.poisoned && !in_place,
                                    in_place ? trial->inputs[history.home[t]] : (ug_tensor){0},
                                    NOISE_ULPS * ug_ulp(1, trial->c->dtype == UG_F32 ? UG_F16 : trial->c->dtype)};
@@ -100,7 +107,7 @@ bool ug_survey_take(ug_survey *survey, const ug_trial *trial, const ug_candidate
     for (int t = 0; t < UG_MAX_TENSORS; t++) {
         ug_finding *f = &survey->findings[t];
         if (ok && f->trouble >= UG_TOO_WIDE)
-            f->kind = ug_kind_of(&v.evidence[t], f->trouble == UG_TOO_WIDE);
+            f->kind = ug_kind_of(&v.evidence[t], test_of(f));
         if (weight_of(f) > weight_of(&survey->findings[survey->chief]))
             survey->chief = t;
         pthread_mutex_destroy(&v.locks[t]);
@@ -113,7 +120,8 @@ void ug_survey_free(ug_survey *survey)
 {
     for (int t = 0; t < UG_MAX_TENSORS; t++) {
         ug_marks_close(&survey->findings[t].marks);
-        ug_marks_close(&survey->findings[t].sample);
+        ug_marks_close(&survey->findings[t].sample.rows);
+        ug_marks_close(&survey->findings[t].sample.cols);
         free(survey->findings[t].kind.words);
     }
     *survey = (ug_survey){0};

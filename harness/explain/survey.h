@@ -21,7 +21,7 @@ typedef struct ug_finding {
     ug_score score;  /* it has no elements if this is no output that was judged */
     ug_trouble trouble;
     ug_marks marks;
-    ug_marks sample; /* the rows that were judged, if not all were; otherwise closed */
+    ug_sampled sample;
     ug_suspect worst[UG_WORST_KEPT];
     int num_worst;
     ug_kind kind; /* for UG_TOO_WIDE and UG_OUTSIDE_BUDGET */

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 static char said[512];
-static ug_marks sample;
+static ug_sampled sample;
 
 static void describe(ug_marks *marks, const ug_tensor *shape, bool as_map)
 {
@@ -108,16 +108,26 @@ TEST(the_map_has_a_symbol_for_each_density)
     assert_contains(said, "24 |................................#|\nA cell is 4 x 4 elements");
 }
 
-TEST(a_sample_of_rows_is_no_stride)
+static ug_marks every(int step, int extent)
 {
-    sample = ug_marks_open(96);
-    for (int row = 0; row < 96; row += 4)
-        ug_mark(&sample, row);
-    assert_says(SHAPE(96, 10), row % 4 == 0 && col == 2,
-                "24 of the 24 rows that were sampled, from row 0 to 92; column 2");
+    ug_marks marks = ug_marks_open(extent);
+    for (int i = 0; i < extent; i += step)
+        ug_mark(&marks, i);
+    return marks;
+}
+
+TEST(a_sample_is_no_stride)
+{
+    ug_marks some = every(4, 96), all = every(1, 10);
+    sample = (ug_sampled){some, all};
+    assert_says(SHAPE(96, 10), row % 4 == 0 && col == 2, "24 of the 24 rows that were sampled, from 0 to 92; column 2");
     DESCRIBE(SHAPE(96, 10), row % 4 == 0 && col == 2, true);
     assert_contains(said, "88 |..#.......|");
-    ug_marks_close(&sample);
+    sample = (ug_sampled){all, some};
+    assert_says(SHAPE(10, 96), col % 4 == 0 && col > 50, "11 of the 24 columns that were sampled, from 52 to 92");
+    sample = (ug_sampled){0};
+    ug_marks_close(&some);
+    ug_marks_close(&all);
 }
 
 int main(void)
@@ -130,7 +140,7 @@ int main(void)
         cmocka_unit_test(the_rest_is_told_by_its_density),
         cmocka_unit_test(chance_gives_no_tile_and_no_stride),
         cmocka_unit_test(the_map_has_a_symbol_for_each_density),
-        cmocka_unit_test(a_sample_of_rows_is_no_stride),
+        cmocka_unit_test(a_sample_is_no_stride),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
