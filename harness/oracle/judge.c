@@ -160,12 +160,14 @@ UG_VECTORISED static void sample_spread(const marks *m, const ug_exhibit *e, ug_
 {
     const ug_strip x = *e->expected;
     const int64_t n = e->count;
-    double squared[UG_STRIP];
+    double squared[UG_STRIP], swamped[UG_STRIP];
     uint32_t hashes[UG_STRIP];
     UG_EACH (i, n) {
         squared[i] = deviations_squared(m->excess[i], x.drift[i], x.variance[i]);
+        swamped[i] = x.drift[i] + x.noise[i] > fabs(x.value[i]) ? 1 : 0;
         hashes[i] = hash_of(x.value[i]);
     }
+    tally->swamped += (int64_t)ug_add_up(swamped, n);
     tally->max_deviations_squared = ug_larger(ug_largest(squared, n), tally->max_deviations_squared);
     for (int64_t i = 0; i < n; i++)
         if (hashes[i] <= UINT32_MAX - spread->excluded && squared[i] >= 0)
@@ -263,6 +265,7 @@ void ug_tally_move(ug_tally *to, ug_tally *from)
     to->judged += from->judged;
     to->failed += from->failed;
     to->rounded += from->rounded;
+    to->swamped += from->swamped;
     to->ulps_squared += from->ulps_squared;
     to->ulps_outward += from->ulps_outward;
     to->max_ulps = ug_larger(from->max_ulps, to->max_ulps);
@@ -301,6 +304,7 @@ ug_score ug_score_of(const ug_tally *tally, ug_spread *spread)
     ug_score score = {
         .judged = tally->judged,
         .failed = tally->failed,
+        .swamped = 2 * tally->swamped > tally->judged,
         .budget_used = tally->worst.used * unless_none,
         .spread_used = spread_used(tally, spread),
         .norm_error = NAN,

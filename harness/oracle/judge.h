@@ -8,6 +8,7 @@
 /* Sums and maxima over some elements of one output. All zeros is none. */
 typedef struct ug_tally {
     int64_t judged, failed, rounded;
+    int64_t swamped; /* the budget is larger than the value; counted only along with the spread */
     double ulps_squared, ulps_outward, max_ulps;
     double max_deviations_squared;
     int64_t past_bin[UG_NUM_BINS]; /* errors that are too large for each bin */

@@ -7,6 +7,9 @@
 /* In output elements: the largest case that MPFR judges by default, and that it repeats whole to confirm a failure. */
 enum { SMALL_CASE = 1 << 13, LARGEST_CONFIRMED = 1 << 20 };
 
+/* Repeated tokens make roundings less independent, but not by this much. */
+#define FAR_SPREAD 4.0
+
 bool ug_engine_parse(const char *name, ug_engine_choice *choice, ug_error *error)
 {
     const int index = ug_choose("oracle", name, "auto mpfr fast whole", error);
@@ -30,6 +33,11 @@ const char *ug_trial_engine(const ug_trial *trial)
 bool ug_spread_counts(const ug_case *c)
 {
     return c->pattern && c->pattern->random;
+}
+
+bool ug_spread_undecides(const ug_case *c, const ug_score *score)
+{
+    return !ug_spread_counts(c) && score->swamped && score->spread_used > FAR_SPREAD;
 }
 
 static bool breaks_budget(const ug_candidate *candidate)
@@ -86,7 +94,8 @@ bool ug_judge(const ug_trial *trial, ug_candidate *candidates, int count, ug_err
 static bool passes(const ug_case *c, const ug_candidate *candidate)
 {
     for (int t = 0; t < UG_MAX_TENSORS; t++)
-        if (candidate->scores[t].judged + candidate->scores[t].unsampled < candidate->scores[t].elements)
+        if (candidate->scores[t].judged + candidate->scores[t].unsampled < candidate->scores[t].elements ||
+            ug_spread_undecides(c, &candidate->scores[t]))
             return false;
     return !ug_candidate_fails(c, candidate);
 }

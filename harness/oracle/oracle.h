@@ -35,6 +35,7 @@ typedef struct ug_score {
     ug_dtype dtype;
     int64_t elements, judged, failed, unsampled;
     double budget_used, spread_used;
+    bool swamped; /* most of its budgets are larger than their values */
     double norm_error, norm_allowed;
     double max_ulps, rms_ulps, bias_ulps, share_rounded;
     int64_t worst_index;
@@ -54,6 +55,10 @@ bool ug_judge(const ug_trial *trial, ug_candidate *candidates, int count, ug_err
 
 /* The spread test assumes independent roundings, so it fails an output only on our own random inputs. */
 bool ug_spread_counts(const ug_case *c);
+
+/* Through two long products a budget can admit nearly anything. Where the spread test can only warn, and is far
+ * exceeded, such an output is undecided. */
+bool ug_spread_undecides(const ug_case *c, const ug_score *score);
 bool ug_candidate_fails(const ug_case *c, const ug_candidate *candidate);
 
 /* Appends to admitted[i] the other contracts under which candidate i passes, and leaves the candidates as they are.

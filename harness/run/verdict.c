@@ -152,7 +152,7 @@ static void blame_norm(ug_result *result, const ug_output *output)
                         output->norm_error, output->norm_allowed);
 }
 
-static void blame_output(ug_result *result, const ug_case *c, const ug_output *output)
+static void blame_output(ug_result *result, const ug_case *c, const ug_output *output, const ug_score *score)
 {
     static const char too_noisy[] =
         "its errors spread wider than the contract's roundings would, were they independent";
@@ -162,6 +162,9 @@ static void blame_output(ug_result *result, const ug_case *c, const ug_output *o
                         (long long)output->failed, elements);
     else if (output->spread_used > 1 && ug_spread_counts(c))
         ug_result_blame(result, UG_FAIL, "%s: %s", output->tensor, too_noisy);
+    else if (ug_spread_undecides(c, score))
+        ug_result_blame(result, UG_UNDECIDED, "%s: %s, and its budget is too wide to say more; try a smaller case",
+                        output->tensor, too_noisy);
     else if (output->spread_used > 1)
         ug_append(&result->warnings, "\n", "%s: %s", output->tensor, too_noisy);
     if (output->judged < elements)
@@ -174,8 +177,7 @@ static void take_scores(ug_result *result, const ug_trial *trial, const ug_candi
 {
     const ug_op *op = trial->c->op;
     double judged = 0, elements = 0;
-    bool by_norm = false;
-    bool sampled = false;
+    bool by_norm = false, sampled = false;
     for (int t = 0; op->tensors[t].name; t++) {
         if (!candidate->outputs[t].data)
             continue;
@@ -185,7 +187,7 @@ static void take_scores(ug_result *result, const ug_trial *trial, const ug_candi
         if (output->norm_allowed > 0)
             blame_norm(result, output);
         else
-            blame_output(result, trial->c, output);
+            blame_output(result, trial->c, output, &candidate->scores[t]);
         result->budget_used = fmax(result->budget_used, output->budget_used);
         result->spread_used = fmax(result->spread_used, output->spread_used);
         judged += (double)output->judged;
