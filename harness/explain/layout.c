@@ -68,10 +68,19 @@ static char *as_last_tile(const axis *a)
     return words;
 }
 
+/* Thin marks may well miss an index or two at an end. */
+static bool misses_by_chance(const axis *a)
+{
+    const ug_marks *h = a->hits;
+    const double miss = 1 - expected_hits(a, h->extent) / (double)h->extent;
+    return h->count > MOST_LISTED && a->elements < h->count * a->depth &&
+           pow(miss, (double)(h->extent - h->count)) > 0.001;
+}
+
 static char *as_solid(const axis *a)
 {
     const ug_marks *h = a->hits;
-    if (!is_solid(h))
+    if (!is_solid(h) || misses_by_chance(a))
         return NULL;
     if (h->count == 1 && h->last == h->extent - 1)
         return ug_format("the last %s%s (%lld)", a->one, a->suffix.text, (long long)h->last);

@@ -181,6 +181,8 @@ def test_a_reproducer_carries_its_params_and_can_be_explained(ulpgate):
         ("cross_entropy", 'rows = 9, vocab = 9, inputs = "ignored"', "ce_mean_counts_ignored", ["unclear", "scaled"]),
         ("geglu", 'rows = 9, width = 9, inputs = "extremes"', "geglu_tanh_overflow", ["NaN"] * 3),
         ("rope", 'tokens = 9, heads = 3, head_dim = 8, inputs = "far"', "rope_position_bf16", ["unclear"] * 2),
+        ("newton_schulz", "rows = 24, cols = 40", "ns_step_missing", ["unclear"]),
+        ("linear_cross_entropy", "rows=5, hidden=8, vocab=9, bias=true", "flce_gradients_doubled", ["scaled"] * 3),
         ("adamw", "n = 131, master_weights = true", "adamw_param_beside_master", ["too noisy"]),
     ],
 )

@@ -96,7 +96,7 @@ TEST(chance_gives_no_tile_and_no_stride)
         const int rows = 1 + (int)(ug_random(seed, 0) % 40), cols = 30 + (int)(ug_random(seed, 1) % 200);
         const double share = pow(2, 3 + 8 * ug_random_uniform(seed, 2)) / (rows * cols);
         DESCRIBE(SHAPE(rows, cols), at == 7 || by_chance(~seed, at, share), false);
-        if (strstr(said, "tile") || strstr(said, "stride") || strstr(said, "patches"))
+        if (strstr(said, "tile") || strstr(said, "stride") || strstr(said, "patches") || strstr(said, " but the "))
             fail_msg("seed %d, %d x %d: %s", (int)seed, rows, cols, said);
     }
 }
