@@ -56,7 +56,8 @@ static ug_label show_loss(double loss)
     return label;
 }
 
-static char *compare_losses(const ug_result *result, const ug_result *baseline)
+/* These two say how, or give NULL. */
+static char *losses_differ(const ug_result *result, const ug_result *baseline)
 {
     double widest = 0;
     for (int64_t i = 0; i < UG_MIN(result->num_steps, baseline->num_steps); i++) {
@@ -65,28 +66,50 @@ static char *compare_losses(const ug_result *result, const ug_result *baseline)
             return ug_format("not finite at step %lld", (long long)result->steps[i].number);
         widest = fmax(widest, gap);
     }
-    return widest > 0 ? ug_format("differ by up to %.2g", widest) : ug_copy("identical");
+    return widest > 0 ? ug_format("differ by up to %.2g", widest) : NULL;
 }
 
-static char *compare_gradients(const ug_result *result, const ug_result *baseline)
+static char *gradients_differ(const ug_result *result, const ug_result *baseline)
 {
     for (int64_t i = 0; i < UG_MIN(result->num_steps, baseline->num_steps); i++)
         if (!ug_same_text(result->steps[i].digest, baseline->steps[i].digest))
             return ug_format("differ from step %lld", (long long)result->steps[i].number);
-    return ug_copy("identical");
+    return NULL;
 }
 
-static void add_comparison(ug_sheet *sheet, const char *title, char *(*compare)(const ug_result *, const ug_result *),
-                           const ug_result *result, const ug_result *baseline)
+/* One that differs from the baseline may yet repeat an earlier row, as recomputing should. */
+static char *comparison_of(const ug_group *train, const ug_result *result, const ug_result *baseline,
+                           char *(*differ)(const ug_result *, const ug_result *))
 {
-    char *text = !took_steps(result) ? NULL : result == baseline ? ug_copy("baseline") : compare(result, baseline);
-    if (text && result->num_steps != baseline->num_steps)
+    char *text = differ(result, baseline);
+    for (const ug_result **earlier = train->results; text && *earlier != result; earlier++) {
+        char *other = differ(result, *earlier);
+        if (!other && (*earlier)->num_steps == result->num_steps) {
+            free(text);
+            return ug_format("identical to %s", ug_or_empty((*earlier)->kernel));
+        }
+        free(other);
+    }
+    text = text ? text : ug_copy("identical");
+    if (result->num_steps != baseline->num_steps)
         ug_append(&text, " ", "(steps 1 to %lld)", (long long)UG_MIN(result->num_steps, baseline->num_steps));
-    ug_sheet_add(sheet, title, UG_LEFT, text);
-    free(text);
+    return text;
 }
 
-static void add_row(ug_sheet *sheet, const ug_result *result, const ug_result *baseline)
+static void add_comparisons(ug_sheet *sheet, const ug_group *train, const ug_result *result, const ug_result *baseline)
+{
+    static const struct {
+        const char *title;
+        char *(*differ)(const ug_result *, const ug_result *);
+    } columns[] = {{"losses", losses_differ}, {"gradients", gradients_differ}};
+    for (int i = 0; i < UG_COUNT(columns); i++) {
+        char *text = took_steps(result) ? comparison_of(train, result, baseline, columns[i].differ) : NULL;
+        ug_sheet_add(sheet, columns[i].title, UG_LEFT, result == baseline ? "baseline" : text);
+        free(text);
+    }
+}
+
+static void add_figures(ug_sheet *sheet, const ug_result *result, const ug_result *baseline)
 {
     const bool comparable =
         result != baseline && ug_same_text(result->method, baseline->method) && !ug_result_is_emulated(result);
@@ -100,16 +123,16 @@ static void add_row(ug_sheet *sheet, const ug_result *result, const ug_result *b
     ug_sheet_figure(sheet, "last loss", took_steps(result) ? result->steps[result->num_steps - 1].loss : NAN,
                     show_loss);
     ug_sheet_figure(sheet, "gap used", result->gap_used, ug_show_used)->tone = result->gap_used > 1 ? UG_BAD : UG_PLAIN;
-    add_comparison(sheet, "losses", compare_losses, result, baseline);
-    add_comparison(sheet, "gradients", compare_gradients, result, baseline);
     ug_names_add(&sheet->details, ug_or_empty(result->lineup));
 }
 
 static ug_sheet sheet_of(const ug_group *train, const ug_result *baseline)
 {
     ug_sheet sheet = {0};
-    for (int64_t i = 0; i < train->count; i++)
-        add_row(&sheet, train->results[i], baseline);
+    for (int64_t i = 0; i < train->count; i++) {
+        add_figures(&sheet, train->results[i], baseline);
+        add_comparisons(&sheet, train, train->results[i], baseline);
+    }
     return sheet;
 }
 
@@ -134,6 +157,22 @@ static char *note_on(const ug_result *baseline)
     return note;
 }
 
+static void add_lineups(ug_comment *comment, const ug_group *train)
+{
+    ug_part *part = ug_comment_part(comment, UG_RANK_NOTES, "lists of kernels", "\n");
+    part->follows = true;
+    for (int64_t i = 0; i < train->count; i++) {
+        const ug_result *result = train->results[i];
+        char *line = ug_format("%s: %s", ug_or_empty(result->kernel), ug_or_empty(result->lineup));
+        char *escaped = ug_markdown_escape(line);
+        if (result->lineup)
+            ug_part_add(part, "- Variant %s\n", escaped);
+        free(escaped);
+        free(line);
+    }
+    ug_part_fold(part, "Each variant's kernels");
+}
+
 ug_group ug_md_ablations(ug_comment *comment, const ug_report_data *data)
 {
     ug_groups trains = ug_split_by_train(&data->latest);
@@ -147,6 +186,7 @@ ug_group ug_md_ablations(ug_comment *comment, const ug_report_data *data)
         ug_part_table(part, &sheet);
         if (*note)
             ug_append(&part->foot, "", "\n%s\n", note);
+        add_lineups(comment, train);
         free(note);
         free(escaped);
         free(title);
