@@ -3,7 +3,7 @@
  *     A = X X'        B = b A + c A A        X = a X + B X
  *
  * For a tall matrix A = X' X and the last product is X B', which is the same as transposing before and after.
- * Budgets grow a hundredfold with each step, so only one step is judged by them, and more by norm. */
+ * Budgets soon outgrow X, so only one step is judged by them, and more by norm. */
 #include <ulpgate/reference.h>
 
 #include <math.h>

@@ -174,6 +174,22 @@ static void add_emulation_note(ug_comment *comment, const ug_group *results)
     ug_group_free(&emulated);
 }
 
+static bool is_statistical(const ug_result *result)
+{
+    return strstr(ug_or_empty(result->checks), "statistical") != NULL;
+}
+
+static void add_statistical_note(ug_comment *comment, const ug_group *results)
+{
+    ug_group by_norm = ug_group_select(results, is_statistical);
+    if (by_norm.count > 0)
+        ug_part_add(ug_comment_part(comment, UG_RANK_ALWAYS, "notes", "\n"),
+                    "Judged statistically, by norm, which finds wrong formulas and not wrong roundings: %lld of %lld "
+                    "results.\n",
+                    (long long)by_norm.count, (long long)results->count);
+    ug_group_free(&by_norm);
+}
+
 void ug_md_setup(ug_comment *comment, const ug_records *records, const ug_group *shown)
 {
     ug_group *of_run = ug_alloc((size_t)records->num_runs, sizeof *of_run);
@@ -205,6 +221,7 @@ void ug_report_md(FILE *out, const ug_report_data *data)
     rest.latest = ug_md_ablations(&comment, data);
     ug_md_timed(&comment, &rest);
     add_emulation_note(&comment, &data->latest);
+    add_statistical_note(&comment, &data->latest);
     add_untimed(&comment, &rest.latest);
     ug_group_free(&rest.latest);
     add_warnings_and_skips(&comment, &data->latest);
