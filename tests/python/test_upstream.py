@@ -24,6 +24,11 @@ SLICE = [
     "rope/bf16/tokens=[38],*",
     "swiglu/*/rows=29,width=3/*",
     "swiglu/bf16/rows=16,width=5,*",
+    "swiglu_mlp/bf16/rows=11,hidden=24,width=40*",
+    "linear_cross_entropy/bf16/rows=11,hidden=7,*",
+    "linear_cross_entropy/f32/rows=11,hidden=24,vocab=128,*",
+    "newton_schulz/*/rows=16,cols=40*/normal/",
+    "newton_schulz/bf16/rows=45,cols=19/*",
 ]
 THIRD_PARTY = {"specforge": "specforge_eager", "megatron": "megatron"}  # those that have a kernel for the CPU
 
@@ -46,7 +51,7 @@ def kernels_by_verdict(results):
 
 
 def test_pytorch_passes_but_for_its_known_defect(run):
-    results = run(*(f"{cases}torch_[enu]*" for cases in SLICE))
+    results = run(*(f"{cases}torch_[enu]*" for cases in SLICE), "newton_schulz/*/normal/torch_muon")
     assert kernels_by_verdict(results)["pass"] == {
         ("cross_entropy", "torch_native_cpu"),
         ("cross_entropy", "torch_upcast"),
@@ -59,6 +64,8 @@ def test_pytorch_passes_but_for_its_known_defect(run):
         ("rms_norm", "torch_upcast"),
         ("swiglu", "torch_eager"),
         ("swiglu", "torch_upcast"),
+        *((op, f"torch_{way}") for op in ("swiglu_mlp", "linear_cross_entropy") for way in ("eager", "upcast")),
+        *(("newton_schulz", f"torch_{way}") for way in ("eager", "muon")),
     }
     known = [result["id"] for result in results if result["verdict"] == "known"]
     assert known
