@@ -1,5 +1,6 @@
 # Every FAMILY/*.cu is a source of kernels, which register themselves. Those of faulty/ go into the plugins faulty_*, and
-# the rest into kernels_*. NAME_sm90.cu is built for that GPU alone; any other is built for CUDA and for the host.
+# the rest into kernels_*. NAME_sm90.cu and NAME_sm100.cu are built for that GPU alone; any other is built for CUDA and
+# for the host.
 
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
@@ -32,12 +33,22 @@ function(simt_plugin name language)
     "$<$<COMPILE_LANGUAGE:CXX>:PLUGIN_COMPILER=\"${CMAKE_${language}_COMPILER_ID} ${CMAKE_${language}_COMPILER_VERSION}\">")
 endfunction()
 
+# Adds to PREFIX_cuda.so those of the sources that are named for this GPU.
+function(simt_tuned prefix gpu architecture)
+  set(tuned ${ARGN})
+  list(FILTER tuned INCLUDE REGEX "_${gpu}\\.cu$")
+  if(tuned)
+    add_library(${prefix}_${gpu} OBJECT ${tuned})
+    set_target_properties(${prefix}_${gpu} PROPERTIES CUDA_ARCHITECTURES ${architecture})
+    target_link_libraries(${prefix}_${gpu} PRIVATE simt)
+    target_link_libraries(${prefix}_cuda PRIVATE ${prefix}_${gpu})
+  endif()
+endfunction()
+
 # Builds PREFIX_host.so and PREFIX_cuda.so.
 function(simt_plugins prefix)
   set(portable ${ARGN})
-  set(sm90 ${ARGN})
-  list(FILTER portable EXCLUDE REGEX "_sm90\\.cu$")
-  list(FILTER sm90 INCLUDE REGEX "_sm90\\.cu$")
+  list(FILTER portable EXCLUDE REGEX "_sm[0-9]+\\.cu$")
 
   # CMake gives a file one language, so the host compiles each through a C++ file that includes it.
   set(wrappers)
@@ -54,11 +65,9 @@ function(simt_plugins prefix)
   endif()
   simt_plugin(${prefix}_cuda CUDA ${portable})
   target_link_libraries(${prefix}_cuda PRIVATE simt_blas_cuda)
-  if(sm90)
-    add_library(${prefix}_sm90 OBJECT ${sm90})
-    set_target_properties(${prefix}_sm90 PROPERTIES CUDA_ARCHITECTURES 90-real)
-    target_link_libraries(${prefix}_sm90 PRIVATE simt)
-    target_link_libraries(${prefix}_cuda PRIVATE ${prefix}_sm90)
+  simt_tuned(${prefix} sm90 90-real ${ARGN})
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8) # the first to know Blackwell
+    simt_tuned(${prefix} sm100 100a-real ${ARGN})
   endif()
 endfunction()
 

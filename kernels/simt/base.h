@@ -20,6 +20,12 @@ struct alignas(16) Words {
     uint32_t at[4];
 };
 
+/* Any number of words, in registers. */
+template <int count>
+struct Chunk {
+    uint32_t at[count];
+};
+
 /* Grids and blocks have one dimension. */
 struct Grid {
     int64_t num_blocks;

@@ -2,7 +2,9 @@
 #pragma once
 
 #ifdef __CUDACC__
+#include "simt/bits_cuda.h"
 #include "simt/target_cuda.h"
 #else
+#include "simt/bits_host.h"
 #include "simt/target_host.h"
 #endif

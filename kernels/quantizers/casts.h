@@ -1,0 +1,240 @@
+/* The casts to and from FP8 and FP4, in software. They work on runs: 16 consecutive elements that one thread holds.
+ * hardware_casts.h replaces those that a GPU has an instruction for. */
+#pragma once
+
+#include "simt/simt.h"
+
+namespace quantizers
+{
+
+using namespace simt;
+
+constexpr int run_size = 16;
+
+/* An unrolled loop, so that what it indexes stays in registers. */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): i is the name being declared */
+#define EACH_BELOW(count, i) SIMT_UNROLL for (int i = 0; i < (count); i++)
+
+/* A run as it is stored, as codes of 8 or 4 bits, and to compute with. */
+template <class T>
+using Run = Chunk<run_size * sizeof(T) / 4>;
+template <int bits>
+using Codes = Chunk<run_size * bits / 32>;
+struct Values {
+    float at[run_size];
+};
+
+constexpr uint32_t exponent_mask = 0x7f800000;
+constexpr float largest_f32 = 0x1.fffffep127f;
+
+SIMT_DEVICE uint32_t bits_of(float x)
+{
+    return bit_cast<uint32_t>(x);
+}
+
+template <class T>
+SIMT_DEVICE Values values_of(const Run<T> &run)
+{
+    Values x;
+    EACH_BELOW (int(sizeof(T)), pack) {
+        const uint32_t *words = run.at + 4 * pack;
+        const Floats<T> part = widen(Pack<T>{{words[0], words[1], words[2], words[3]}});
+        SIMT_EACH (T, i)
+            x.at[pack * pack_size<T> + i] = part[i];
+    }
+    return x;
+}
+
+template <class T>
+SIMT_DEVICE Run<T> run_of(const Values &x)
+{
+    Run<T> run;
+    EACH_BELOW (int(sizeof run / 4), i) {
+        if constexpr (is_same_v<T, float>)
+            run.at[i] = bits_of(x.at[i]);
+        else
+            run.at[i] = narrow_pair(T{}, x.at[2 * i], x.at[2 * i + 1]);
+    }
+    return run;
+}
+
+/* What every cast starts from. The casts to e2m1 rely on its NaNs being positive. */
+SIMT_DEVICE Values scaled(Values x, float factor)
+{
+    EACH_BELOW (run_size, i)
+        x.at[i] = canonical_product(x.at[i], factor);
+    return x;
+}
+
+template <int count>
+SIMT_DEVICE uint32_t byte_of(const Chunk<count> &chunk, int i)
+{
+    return chunk.at[i / 4] >> 8 * (i % 4) & 0xff;
+}
+
+struct Fp8 {
+    int mantissa_bits, bias;
+    float largest;
+    bool fnuz;
+};
+
+SIMT_DEVICE constexpr Fp8 e4m3()
+{
+    return {3, 7, 448, false};
+}
+
+inline Fp8 fp8_format(const Call &call)
+{
+    if (call.chose("format", "e5m2"))
+        return {2, 15, 57344, false};
+    if (call.chose("format", "e4m3fnuz"))
+        return {3, 8, 240, true};
+    if (call.chose("format", "e5m2fnuz"))
+        return {2, 16, 57344, true};
+    return {3, 7, 448, false};
+}
+
+/* Adding a power of two whose ulp is the format's step at |v| rounds |v|, and leaves the count of steps in the low
+ * bits. A count that reaches the next binade carries into the exponent. */
+SIMT_DEVICE uint32_t fp8_code(float v, Fp8 format)
+{
+    const int dropped = 23 - format.mantissa_bits;
+    const uint32_t least_normal = uint32_t(128 - format.bias) << 23;
+    const float size = fminf(fabsf(v), format.largest);
+    const uint32_t binade = bits_of(fmaxf(size, bit_cast<float>(least_normal))) & exponent_mask;
+    const uint32_t rounder = binade + (uint32_t(dropped) << 23);
+    const uint32_t code = bits_of(size + bit_cast<float>(rounder)) - rounder + ((binade - least_normal) >> dropped);
+    if (v != v)
+        return format.fnuz ? 0x80 : 0x7f;
+    return format.fnuz && code == 0 ? 0 : code | (bits_of(v) >> 24 & 0x80);
+}
+
+/* Moved to the top of f32's mantissa, a code is its value but for the bias, even if it is subnormal. */
+SIMT_DEVICE float fp8_value(uint32_t code, Fp8 format)
+{
+    const float rebias = bit_cast<float>(uint32_t(254 - format.bias) << 23);
+    const float size = bit_cast<float>((code & 0x7f) << (23 - format.mantissa_bits)) * rebias;
+    if (format.fnuz ? code == 0x80 : size > format.largest && (code & 0x7f) != 0x7c)
+        return NAN;
+    return bit_cast<float>(bits_of(size > format.largest ? INFINITY : size) | (code & 0x80) << 24);
+}
+
+SIMT_DEVICE float e8m0_value(uint32_t byte)
+{
+    return byte == 0xff ? NAN : bit_cast<float>(byte ? byte << 23 : 1 << 22);
+}
+
+/* e2m1's code, before it is rounded, is the least of four lines in |v|: 2|v|, |v| + 2, |v|/2 + 4 and 7. `line` rounds
+ * one to a whole number by adding it to 2^23 and its even offset, so ties go to the even code. A NaN loses to the 7. */
+template <class Line>
+SIMT_DEVICE uint32_t e2m1_size(Line line)
+{
+    constexpr float base = 0x1p23f;
+    return bits_of(fminf(fminf(line(2.0f, base), line(1.0f, base + 2)), fminf(line(0.5f, base + 4), base + 7)));
+}
+
+/* Packs e2m1_size of each element with its sign. The exponents of the sizes sum to a constant. */
+template <class Size>
+SIMT_DEVICE Codes<4> pack_e2m1(const Values &v, Size size)
+{
+    Codes<4> codes;
+    EACH_BELOW (2, word) {
+        uint32_t sizes = 0, signs = 0;
+        EACH_BELOW (8, nibble) {
+            const int i = 8 * word + 7 - nibble;
+            sizes = sizes * 16 + size(i);
+            signs = shift_in(signs, bits_of(v.at[i]), 4);
+        }
+        codes.at[word] = (sizes - bits_of(0x1p23f) * 0x11111111u) | (signs & 0x88888888);
+    }
+    return codes;
+}
+
+/* Adds noise / 256 of a step to each size, and rounds down. */
+SIMT_DEVICE Codes<4> e2m1_stochastic(const Values &v, const Codes<8> &noise)
+{
+    return pack_e2m1(v, [&](int i) {
+        const float size = fabsf(v.at[i]), two_steps = bit_cast<float>(bits_of(fmaxf(size, 1)) & exponent_mask);
+        const float fraction = bit_cast<float>(pick_bytes(noise.at[i / 4], bits_of(0x1p14f), 0x7640 + i % 4)) - 0x1p14f;
+        const float t = fraction * two_steps + size; /* the product is exact */
+        return e2m1_size([&](float slope, float base) { return plus_floor(base, t, slope); });
+    });
+}
+
+struct SoftwareCasts {
+    static constexpr const char *archs = nullptr;
+    static constexpr bool has_fnuz = true;
+
+    static SIMT_DEVICE Codes<8> fp8(const Values &v, Fp8 format)
+    {
+        Codes<8> codes = {};
+        EACH_BELOW (run_size, i)
+            codes.at[i / 4] |= fp8_code(v.at[i], format) << 8 * (i % 4);
+        return codes;
+    }
+
+    static SIMT_DEVICE Values fp8_values(const Codes<8> &codes, Fp8 format)
+    {
+        Values v;
+        EACH_BELOW (run_size, i)
+            v.at[i] = fp8_value(byte_of(codes, i), format);
+        return v;
+    }
+
+    static SIMT_DEVICE Codes<4> e2m1(const Values &v)
+    {
+        return pack_e2m1(v, [&](int i) {
+            return e2m1_size([&](float slope, float base) { return fabsf(v.at[i]) * slope + base; });
+        });
+    }
+
+    /* The same for bf16 times a power of two, two elements at a time. Only products far below 1/4 round. In bf16 it
+     * is 128 whose ulp is 1. */
+    static SIMT_DEVICE Codes<4> e2m1_of_bf16(const Run<bf16> &x, float power_of_two)
+    {
+        constexpr uint32_t both = 0x10001, minus_zero = 0x8000 * both, six = 0x40c0 * both, base = 0x4300 * both;
+        constexpr uint32_t two = 0x4000 * both, one = 0x3f80 * both, half = 0x3f00 * both;
+        const uint32_t factor = pick_bytes(bits_of(power_of_two), 0, 0x3232);
+        uint32_t v[8], sizes[8], quads[4];
+        EACH_BELOW (8, i) {
+            v[i] = fma_pairs(bf16{}, x.at[i], factor, minus_zero);
+            const uint32_t t = smaller_sizes(bf16{}, v[i], six);
+            sizes[i] =
+                smaller_sizes(bf16{}, fma_pairs(bf16{}, t, two, base), fma_pairs(bf16{}, t, one, base + 2 * both));
+            sizes[i] = smaller_sizes(bf16{}, sizes[i], fma_pairs(bf16{}, t, half, base + 4 * both));
+        }
+        EACH_BELOW (4, i) {
+            const uint32_t signs = pick_bytes(v[2 * i], v[2 * i + 1], 0x7531) >> 4;
+            quads[i] = pick_bytes(sizes[2 * i], sizes[2 * i + 1], 0x6420) | (signs & 0x08080808);
+        }
+        Codes<4> codes;
+        EACH_BELOW (2, i)
+            codes.at[i] = pick_bytes(quads[2 * i], quads[2 * i + 1], 0x7531) * 16 +
+                          pick_bytes(quads[2 * i], quads[2 * i + 1], 0x6420);
+        return codes;
+    }
+
+    /* The sign goes to f32's, and the size to where it is its value times 2^-126. */
+    static SIMT_DEVICE Values e2m1_values(const Codes<4> &codes)
+    {
+        Values v;
+        EACH_BELOW (run_size, i) {
+            const int32_t top = int32_t(codes.at[i / 8] << (28 - 4 * (i % 8)));
+            v.at[i] = bit_cast<float>(uint32_t(top >> 6) & 0x81c00000) * 0x1p126f;
+        }
+        return v;
+    }
+
+    /* NVFP4's scale: the byte of a size, and the value of a byte. */
+    static SIMT_DEVICE uint32_t e4m3_code(float v)
+    {
+        return fp8_code(v, e4m3());
+    }
+
+    static SIMT_DEVICE float e4m3_value(uint32_t code)
+    {
+        return fp8_value(code, e4m3());
+    }
+};
+
+} // namespace quantizers

@@ -1,0 +1,74 @@
+/* The primitives of bit-exact kernels on CUDA. bits_host.h has the same names and says what they mean. */
+#pragma once
+
+#include "simt/target_cuda.h"
+
+namespace simt
+{
+
+template <int count>
+SIMT_DEVICE Chunk<count> load_chunk(const void *from)
+{
+    using Vector = std::conditional_t<count == 4, uint4, std::conditional_t<count == 2, uint2, uint32_t>>;
+    return bit_cast<Chunk<count>>(Vector(*static_cast<const Vector *>(from)));
+}
+
+template <int count>
+SIMT_DEVICE void store_chunk(void *to, Chunk<count> chunk)
+{
+    using Vector = std::conditional_t<count == 4, uint4, std::conditional_t<count == 2, uint2, uint32_t>>;
+    *static_cast<Vector *>(to) = bit_cast<Vector>(chunk);
+}
+
+SIMT_DEVICE void prefetch(const void *address)
+{
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+SIMT_DEVICE uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t selector)
+{
+    return __byte_perm(low, high, selector);
+}
+
+SIMT_DEVICE uint32_t shift_in(uint32_t word, uint32_t from, int count)
+{
+    return __funnelshift_l(from, word, count);
+}
+
+SIMT_DEVICE float canonical_product(float a, float b)
+{
+    return __fmul_rn(a, b);
+}
+
+SIMT_DEVICE float plus_floor(float whole, float x, float power_of_two)
+{
+    return __fmaf_rd(x, power_of_two, whole);
+}
+
+template <bool keeps_nan>
+SIMT_DEVICE uint32_t larger_sizes(float, uint32_t a, uint32_t b)
+{
+    const float x = fabsf(bit_cast<float>(a)), y = fabsf(bit_cast<float>(b));
+    return keeps_nan ? max(a & INT32_MAX, b & INT32_MAX) : bit_cast<uint32_t>(fmaxf(x, y));
+}
+
+template <bool keeps_nan, class T>
+SIMT_DEVICE uint32_t larger_sizes(T, uint32_t a, uint32_t b)
+{
+    using Pair = std::conditional_t<std::is_same_v<T, bf16>, __nv_bfloat162, __half2>;
+    const Pair x = __habs2(bit_cast<Pair>(a)), y = __habs2(bit_cast<Pair>(b));
+    return bit_cast<uint32_t>(keeps_nan ? __hmax2_nan(x, y) : __hmax2(x, y));
+}
+
+SIMT_DEVICE uint32_t smaller_sizes(bf16, uint32_t a, uint32_t b)
+{
+    return bit_cast<uint32_t>(__hmin2(__habs2(bit_cast<__nv_bfloat162>(a)), __habs2(bit_cast<__nv_bfloat162>(b))));
+}
+
+SIMT_DEVICE uint32_t fma_pairs(bf16, uint32_t a, uint32_t b, uint32_t c)
+{
+    using Pair = __nv_bfloat162;
+    return bit_cast<uint32_t>(__hfma2(bit_cast<Pair>(a), bit_cast<Pair>(b), bit_cast<Pair>(c)));
+}
+
+} // namespace simt

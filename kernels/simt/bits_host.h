@@ -1,0 +1,89 @@
+/* The primitives of bit-exact kernels on the host: narrow accesses, byte moves, and arithmetic on packed pairs. */
+#pragma once
+
+#include "simt/target_host.h"
+
+namespace simt
+{
+
+/* Aligned, so that UBSan reports an address at which a GPU would fault. */
+template <int count>
+struct __attribute__((may_alias, aligned(4 * count))) AnyChunk {
+    Chunk<count> chunk;
+};
+
+/* One access of 1, 2 or 4 words. */
+template <int count>
+Chunk<count> load_chunk(const void *from)
+{
+    return static_cast<const AnyChunk<count> *>(from)->chunk;
+}
+
+template <int count>
+void store_chunk(void *to, Chunk<count> chunk)
+{
+    *static_cast<AnyChunk<count> *>(to) = {chunk};
+}
+
+/* Starts to bring a line into the cache that all blocks share. Here it is a read, so that ASan checks the address. */
+inline void prefetch(const void *address)
+{
+    (void)*static_cast<const volatile char *>(address);
+}
+
+/* Each hex digit of the selector names one of the 8 bytes of high:low. */
+inline uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t selector)
+{
+    const uint64_t bytes = uint64_t(high) << 32 | low;
+    uint32_t picked = 0;
+    for (int i = 0; i < 4; i++)
+        picked |= uint32_t(bytes >> 8 * (selector >> 4 * i & 7) & 0xff) << 8 * i;
+    return picked;
+}
+
+/* Shifts a word left, and fills it from the top of another. */
+inline uint32_t shift_in(uint32_t word, uint32_t from, int count)
+{
+    return word << count | from >> (32 - count);
+}
+
+/* A rounded_product whose NaN is positive. A factor must be unknown to the compiler, which may drop a product by 1. */
+inline float canonical_product(float a, float b)
+{
+    return std::isnan(a * b) ? bit_cast<float>(INT32_MAX) : a * b;
+}
+
+/* whole + floor(x * power_of_two), where x is not negative and the sum is in [2^23, 2^24). Beyond that it may round. */
+inline float plus_floor(float whole, float x, float power_of_two)
+{
+    return whole + std::floor(x * power_of_two);
+}
+
+/* max(|a|, |b|) for each element of T in a word. A NaN wins if keeps_nan, and loses otherwise. */
+template <bool keeps_nan, class T>
+uint32_t larger_sizes(T, uint32_t a, uint32_t b)
+{
+    constexpr uint32_t size_mask = sizeof(T) == 4 ? INT32_MAX : INT16_MAX;
+    constexpr uint32_t inf = sizeof(T) == 4 ? 0x7f800000 : std::is_same_v<T, bf16> ? 0x7f80 : 0x7c00;
+    const auto larger = [&](int shift) {
+        const uint32_t x = a >> shift & size_mask, y = b >> shift & size_mask;
+        return (!keeps_nan && std::max(x, y) > inf ? std::min(x, y) : std::max(x, y)) << shift;
+    };
+    return sizeof(T) == 4 ? larger(0) : larger(0) | larger(16);
+}
+
+/* min(|a|, |b|) for each of a pair. A NaN loses. */
+inline uint32_t smaller_sizes(bf16, uint32_t a, uint32_t b)
+{
+    return std::min(a & 0x7fff, b & 0x7fff) | std::min(a & 0x7fff0000, b & 0x7fff0000);
+}
+
+/* a * b + c for each of a pair, with a positive NaN. Here it rounds to f32 first, so the caller must see that a sum
+ * which f32 cannot hold is far from a tie. */
+inline uint32_t fma_pairs(bf16 format, uint32_t a, uint32_t b, uint32_t c)
+{
+    const auto at = [](uint32_t pair, int shift) { return widen(bf16{uint16_t(pair >> shift)}); };
+    return narrow_pair(format, at(a, 0) * at(b, 0) + at(c, 0), at(a, 16) * at(b, 16) + at(c, 16));
+}
+
+} // namespace simt
