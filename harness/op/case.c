@@ -343,5 +343,5 @@ int64_t ug_case_elements(const ug_case *c)
         const ug_tensor tensor = ug_case_tensor(c, t);
         elements += ug_is_input(&c->op->tensors[t]) ? 0 : ug_tensor_count(&tensor);
     }
-    return UG_OP_HAS(c->op, effort) ? (int64_t)fmin(fmax((double)elements, 0), 0) : elements;
+    return UG_OP_HAS(c->op, effort) ? (int64_t)fmin(fmax((double)elements, c->op->effort(c)), 0x1p62) : elements;
 }
