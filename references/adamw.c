@@ -176,7 +176,7 @@ static void require_rounded_master(ug_ref *r, ug_span at)
     for (int64_t i = 0; i < at.end - at.begin; i++)
         if (given[i] != wanted[i] && !isnan(wanted[i]))
             ug_refuse(r, "param must be master with ties rounded away from zero, but param[%lld] is %.9g, not %.9g",
-                      (long long)(at.begin + i), given[i], wanted[i]);
+                      (long long)at.begin + i, given[i], wanted[i]);
 }
 
 /* The context is the kernel's new_master, if that is known. */
@@ -250,7 +250,7 @@ static bool check_inputs(const ug_case *c, const ug_tensor *inputs, ug_error *er
         ug_tensor_read(&inputs[V], first, count, v);
         for (int64_t i = 0; i < count; i++)
             if (v[i] < 0)
-                return ug_fail(error, "v must not be negative, but v[%lld] is %g", (long long)(first + i), v[i]);
+                return ug_fail(error, "v must not be negative, but v[%lld] is %g", (long long)first + i, v[i]);
     }
     return !ug_present(&inputs[SIZES]) || check_sizes(c, &inputs[SIZES], error);
 }
