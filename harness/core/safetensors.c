@@ -34,6 +34,7 @@ static const stored_type stored_types[] = {
     {"F8_E4M3FNUZ", UG_E4M3FNUZ},
     {"F8_E5M2FNUZ", UG_E5M2FNUZ},
     {"F8_E8M0", UG_E8M0},
+    {"F4", UG_E2M1},
     {"I64", UG_I64},
     {"I32", UG_I32},
     {"U8", UG_U8},
@@ -161,6 +162,17 @@ static const stored_type *find_type(const char *name)
     return NULL;
 }
 
+/* The header counts codes. */
+static void read_as_packed(ug_named_tensor *named)
+{
+    ug_tensor *tensor = &named->tensor;
+    named->packed = true;
+    if (ug_tensor_cols(tensor) % 2)
+        named->unreadable = "its rows have an odd number of FP4 codes, and so do not start on bytes";
+    else
+        tensor->shape[tensor->rank - 1] /= 2;
+}
+
 static bool read_layout(ug_safetensors *file, ug_named_tensor *named, const json_t *entry, int64_t bytes,
                         ug_error *error)
 {
@@ -186,6 +198,10 @@ static bool read_layout(ug_safetensors *file, ug_named_tensor *named, const json
         named->tensor.shape[axis] = json_integer_value(json_array_get(shape, axis));
         if (__builtin_mul_overflow(needed, named->tensor.shape[axis], &needed))
             return ug_fail(error, "its shape has more than 2^63 bytes");
+    }
+    if (type->dtype == UG_E2M1) {
+        needed = needed / 2 + needed % 2;
+        read_as_packed(named);
     }
     return needed == bytes || ug_fail(error, "its dtype and shape need %lld bytes, but data_offsets span %lld",
                                       (long long)needed, (long long)bytes);
@@ -260,14 +276,14 @@ static bool describe_tensor(json_t *header, const ug_named_tensor *named, int64_
     for (int i = 0; !type_name && i < UG_COUNT(stored_types); i++)
         if (stored_types[i].dtype == tensor->dtype && !stored_types[i].integer_bytes)
             type_name = stored_types[i].name;
-    if (!type_name)
+    if (!type_name || (tensor->dtype == UG_E2M1 && !named->packed))
         return ug_fail(error, "tensor '%s': safetensors has no dtype for %s", named->name,
                        ug_dtype_name(tensor->dtype));
     if (json_object_get(header, named->name))
         return ug_fail(error, "the name '%s' is taken", named->name);
     json_t *shape = json_array();
     for (int axis = 0; axis < tensor->rank; axis++)
-        json_array_append_new(shape, json_integer(tensor->shape[axis]));
+        json_array_append_new(shape, json_integer(tensor->shape[axis] << (named->packed && axis == tensor->rank - 1)));
     json_t *entry = json_pack("{ss so s[II]}", "dtype", type_name, "shape", shape, "data_offsets", (json_int_t)offset,
                               (json_int_t)offset + ug_tensor_bytes(tensor));
     return json_object_set_new(header, named->name, entry) == 0 || ug_fail(error, "'%s' is not UTF-8", named->name);

@@ -12,6 +12,8 @@ typedef struct ug_named_tensor {
     /* Set for an integer type that ug_dtype lacks, such as i16 or u32; `tensor` then has UG_NO_DTYPE. */
     int integer_bytes;
     bool is_signed;
+
+    bool packed; /* UG_E2M1 with two codes a byte, the first in the low nibble; the last axis counts bytes */
 } ug_named_tensor;
 
 /* Tensors by name, from a file or from memory. */

@@ -75,17 +75,29 @@ static bool supply_default(ug_saved *saved, int t, ug_error *error)
     return true;
 }
 
+/* An op takes the codes of FP8, FP4 and E8M0 as bytes. */
+static bool holds_codes(const ug_named_tensor *source)
+{
+    return ug_dtype_is_float(source->tensor.dtype) && ug_dtype_bytes(source->tensor.dtype) == 1;
+}
+
 static bool supply(ug_saved *saved, int t, const ug_named_tensor *source, ug_error *error)
 {
     ug_tensor *tensor = &saved->tensors[t];
     const bool is_input = ug_is_input(&saved->c.op->tensors[t]), is_float = ug_dtype_is_float(tensor->dtype);
     if (!source)
         return !is_input || !ug_present(tensor) || supply_default(saved, t, error);
-    if (!is_input && is_float != ug_dtype_is_float(source->tensor.dtype))
+    const bool is_bytes = tensor->dtype == UG_U8;
+    if (source->packed && !is_bytes)
+        return ug_fail(error, "%s must be %s, not packed FP4", source->name, ug_dtype_name(tensor->dtype));
+    if (is_bytes && ug_dtype_is_float(source->tensor.dtype) && !holds_codes(source))
+        return ug_fail(error, "%s must be saved as bytes, or in an FP8, FP4 or E8M0 type, not in %s", source->name,
+                       ug_dtype_name(source->tensor.dtype));
+    if (!is_input && !is_bytes && is_float != ug_dtype_is_float(source->tensor.dtype))
         return ug_fail(error, "%s must be saved in %s type", source->name, is_float ? "a floating" : "an integer");
-    if (!is_input)
+    if (!is_input && !is_bytes)
         tensor->dtype = source->integer_bytes ? UG_I64 : source->tensor.dtype;
-    if (tensor->dtype != source->tensor.dtype)
+    if (tensor->dtype != source->tensor.dtype && !(is_bytes && holds_codes(source)))
         return allocate(saved, t, error) && convert(tensor, source, error);
     tensor->data = source->tensor.data;
     return true;

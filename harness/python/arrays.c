@@ -72,7 +72,9 @@ static bool add_array(ug_bundle *bundle, const ug_py_array *array, ug_error *err
     ug_named_tensor *named = UG_PUSH(bundle->tensors, bundle->count);
     *named = (ug_named_tensor){array->name, {.data = array->data, .rank = (int)array->rank}};
     memcpy(named->tensor.shape, array->shape, sizeof array->shape);
-    return ug_dtype_parse(array->dtype, &named->tensor.dtype, error);
+    const bool ok = ug_dtype_parse(array->dtype, &named->tensor.dtype, error);
+    named->packed = named->tensor.dtype == UG_E2M1;
+    return ok;
 }
 
 /* Until unbind, arithmetic is IEEE's: a framework may have set this thread to flush subnormals to zero. */

@@ -7,7 +7,7 @@
 /* Dense and row-major, in host memory. */
 typedef struct ug_py_array {
     const char *name;
-    const char *dtype; /* as ug_dtype_name spells it */
+    const char *dtype; /* as ug_dtype_name spells it; e2m1 is packed, and its last axis counts bytes */
     void *data;
     int64_t rank;
     int64_t shape[UG_MAX_RANK];

@@ -11,6 +11,7 @@ from . import _dlpack
 
 MAX_RANK = 6  # UG_MAX_RANK
 
+_PACKED_FP4 = "float4_e2m1fn_x2"  # PyTorch's; that of ml_dtypes has one code a byte
 _FORMATS = {
     "float64": "f64",
     "float32": "f32",
@@ -21,6 +22,7 @@ _FORMATS = {
     "float8_e4m3fnuz": "e4m3fnuz",
     "float8_e5m2fnuz": "e5m2fnuz",
     "float8_e8m0fnu": "e8m0",
+    _PACKED_FP4: "e2m1",
     "int64": "i64",
     "int32": "i32",
     "uint8": "u8",
@@ -37,6 +39,11 @@ class HostArray:
     def copy(self) -> "HostArray":
         return HostArray(self.dtype, self.bits.copy())
 
+    def to_torch(self) -> Any:
+        torch = sys.modules["torch"]
+        kind = next(kind for kind, dtype in _FORMATS.items() if dtype == self.dtype)
+        return torch.tensor(self.bits.reshape(-1).view(np.uint8)).view(getattr(torch, kind)).view(self.bits.shape)
+
 
 def _is_instance(value: object, module: str, kind: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), kind, ()))
@@ -45,6 +52,8 @@ def _is_instance(value: object, module: str, kind: str) -> bool:
 def _from_torch(tensor: Any) -> tuple[str, NDArray[Any]]:
     if tensor.is_cuda:  # the kernel may have run on a stream other than the current one
         sys.modules["torch"].cuda.synchronize(tensor.device)
+    if str(tensor.dtype) == f"torch.{_PACKED_FP4}":  # few of PyTorch's functions take it
+        return _PACKED_FP4, _dlpack.read(tensor.view(sys.modules["torch"].uint8).cpu())[1]
     # DLPack knows nothing of autograd, nor of a negation that PyTorch has yet to apply.
     return _dlpack.read(tensor.detach().cpu().resolve_conj().resolve_neg())
 
@@ -66,6 +75,12 @@ def _read(value: Any) -> tuple[str, NDArray[Any]]:
     return _dlpack.read(value)
 
 
+def _pack_fp4(name: str, codes: NDArray[Any]) -> NDArray[Any]:
+    if codes.ndim == 0 or codes.shape[-1] % 2:
+        raise ValueError(f"{name} has the shape {list(codes.shape)}, but FP4 codes go in pairs along the last axis")
+    return codes[..., 0::2] & 0xF | codes[..., 1::2] << 4
+
+
 def to_host(name: str, value: object) -> HostArray:
     try:
         kind, bits = _read(value)
@@ -75,6 +90,8 @@ def to_host(name: str, value: object) -> HostArray:
         if kind == "uint64" and (bits.view(np.int64) < 0).any():
             raise ValueError(f"{name} holds integers of 2^63 or more")
         kind, bits = "int64", bits.view(kind).astype(np.int64)
+    if kind == "float4_e2m1fn":
+        kind, bits = _PACKED_FP4, _pack_fp4(name, bits.view(np.uint8))
     if kind not in _FORMATS:
         raise TypeError(f"{name} has the type {kind}, which no op takes; convert it to the type that the kernel used")
     if bits.ndim > MAX_RANK:  # leading axes are batch axes, which the library would fold in any case

@@ -7,8 +7,10 @@ from collections.abc import Collection, Iterable, Mapping
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
 
+from ._arrays import to_host
 from ._kernel import Case, Function, Kernel
 from ._native import library
 
@@ -42,6 +44,15 @@ def parameters_of(function: Function, offered: list[str], spare: Iterable[str]) 
     return taken
 
 
+def as_tensor(name: str, value: Any) -> torch.Tensor:
+    """PyTorch cannot read NumPy's arrays of ml_dtypes by itself."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = to_host(name, value).to_torch()
+    if not isinstance(value, torch.Tensor):
+        raise TypeError(f"it gave {type(value).__name__} for {name}, not a tensor")
+    return value
+
+
 def by_name(returned: Any, places: list[str], absent: Collection[str] = ()) -> dict[str, torch.Tensor]:
     """A tensor that the case lacks may keep its place in a tuple, or be left out."""
     names = [name for name in places if name not in absent]
@@ -50,14 +61,15 @@ def by_name(returned: Any, places: list[str], absent: Collection[str] = ()) -> d
         if len(values) not in (len(names), len(places)):
             raise TypeError(f"it must return {', '.join(names)}, but returned {len(values)} values")
         returned = dict(zip(names if len(values) == len(names) else places, values, strict=True))
-    for name in names:
-        if not isinstance(returned.get(name), torch.Tensor):
-            raise TypeError(f"it gave {type(returned.get(name)).__name__} for {name}, not a tensor")
-    return {name: returned[name] for name in names}
+    return {name: as_tensor(name, returned.get(name)) for name in names}
 
 
 def hand_over(name: str, given: torch.Tensor, buffer: torch.Tensor) -> None:
     """Widening is exact. Narrowing would be our rounding and not the kernel's, so it is refused."""
+    if buffer.dtype == torch.uint8 and given.element_size() == 1:  # codes, which are flat if they are swizzled
+        given = given.view(torch.uint8).flatten() if buffer.dim() == 1 else given.view(torch.uint8)
+    if given.element_size() == 1 and given.is_floating_point():  # PyTorch promotes none of these
+        given = given.float()
     if given.shape != buffer.shape and not given.numel() == buffer.numel() == 1:
         raise TypeError(f"{name} has the shape {list(given.shape)}, not {list(buffer.shape)}")
     if torch.promote_types(given.dtype, buffer.dtype) != buffer.dtype:

@@ -11,15 +11,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from ._capture import CaptureWarning
 from ._functional import FUNCTIONS
 from ._kernel import Kernel
-from ._launch import by_name
+from ._launch import as_tensor, by_name
 from ._library import Call
 from ._recording import Arguments, Recording
 from ._signature import Signature
+
+
+def _input(name: str, value: Any) -> torch.Tensor:
+    return as_tensor(name, value) if isinstance(value, np.ndarray) else torch.as_tensor(value)
 
 
 def _kernel_arguments(
@@ -29,7 +34,7 @@ def _kernel_arguments(
     bound.apply_defaults()
     given = {**kwargs, **bound.arguments}
     names = signature.named("input") + (signature.named("upstream") if kernel.fused else [])
-    tensors = {name: torch.as_tensor(given[name]) for name in names if given.get(name) is not None}
+    tensors = {name: _input(name, given[name]) for name in names if given.get(name) is not None}
     params = [name for name in signature.params if name not in tensors and given.get(name) is not None]
     return Arguments(tensors, {name: given[name] for name in params})
 

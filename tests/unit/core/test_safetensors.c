@@ -55,6 +55,29 @@ TEST(what_is_written_reads_back)
     ug_safetensors_close(&file);
 }
 
+TEST(fp4_is_counted_in_codes_and_read_in_bytes)
+{
+    write_sample("{'q':{'dtype':'F4','shape':[2,6],'data_offsets':[0,6]},"
+                 "'odd':{'dtype':'F4','shape':[2,3],'data_offsets':[6,9]},"
+                 "'one':{'dtype':'F4','shape':[],'data_offsets':[9,10]}}",
+                 10);
+    ug_safetensors file, again;
+    ug_error error;
+    assert_true(ug_safetensors_open(&file, path, &error));
+    assert_contains(file.bundle.tensors[1].unreadable, "odd number of FP4 codes");
+    assert_contains(file.bundle.tensors[2].unreadable, "odd number of FP4 codes");
+    assert_true(ug_safetensors_write(path, &(ug_bundle){file.bundle.tensors, 1}, &error));
+    assert_true(ug_safetensors_open(&again, path, &error));
+    const ug_named_tensor *q = again.bundle.tensors;
+    assert_true(q->packed && q->tensor.dtype == UG_E2M1 && q->tensor.shape[0] == 2 && q->tensor.shape[1] == 3);
+    assert_memory_equal(q->tensor.data, "\1\2\3\4\5\6", 6);
+    ug_safetensors_close(&again);
+    ug_safetensors_close(&file);
+
+    write_sample("{'q':{'dtype':'F4','shape':[2,6],'data_offsets':[0,12]}}", 12);
+    assert_refused(path, "need 6 bytes, but data_offsets span 12");
+}
+
 TEST(other_writers_files_are_read)
 {
     write_sample("{'b':{'dtype':'I32','shape':[1],'data_offsets':[1,5],'more':1},'__metadata__':null,"
