@@ -74,8 +74,8 @@ static void chart_curve(ug_charts *charts, const ug_group *train, const curve *w
         if (train->results[i]->num_steps > 0)
             ug_group_add(&shown, train->results[i]);
     }
-    if (judged || !what->centred) {
-        const ug_result *first = train->results[0];
+    if (shown.count > 0 && (judged || !what->centred)) {
+        const ug_result *first = shown.results[0];
         ug_plot *plot = ug_chart_new(charts, first->inputs, what->kind, what->title);
         plot->x.title = "step";
         plot->y = (ug_plot_axis){what->axis, what->scale};

@@ -429,7 +429,7 @@ bool ug_schedule_make(ug_schedule *schedule, const ug_catalog *catalog, const ug
         {.num_steps = model->steps, .audits = {1, (model->steps + 1) / 2, model->steps}, .method = options->method}};
     if (!ug_check_lineup(catalog, options->variant, model, why_not))
         return false;
-    planner p = {schedule, catalog, options, model};
+    planner p = {schedule, catalog, options, model, ug_grow(NULL, 0, sizeof(note))};
     p.values = new_places(model->num_tensors);
     p.gradients = new_places(model->num_tensors);
     p.sites = new_places(model->num_layers);

@@ -7,6 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Multiply-adds of a stage, past which it is sampled. A train has far more to judge than a case does. */
+#define MOST_WORK 0x1p33
+
 typedef struct snapshot {
     const ug_site *site;
     const ug_post *post;
@@ -39,7 +42,7 @@ static bool same_forward(const snapshot *a, const snapshot *b)
 {
     for (int t = 0; t < a->site->job.num_tensors; t++) {
         const ug_tensor first = tensor_in(a, t), second = tensor_in(b, t);
-        if (first.data && a->site->job.tensors[t].role != UG_UPSTREAM &&
+        if (first.data && second.data && a->site->job.tensors[t].role != UG_UPSTREAM &&
             memcmp(first.data, second.data, (size_t)ug_tensor_bytes(&first)) != 0)
             return false;
     }
@@ -64,7 +67,8 @@ static bool judge(const snapshot *s, const ug_case_settings *settings, ug_result
                             inputs,
                             settings->engine,
                             (int)settings->run->threads,
-                            (uint64_t)settings->run->seed};
+                            (uint64_t)settings->run->seed,
+                            MOST_WORK};
     return ug_judge_results(&trial, &candidate, &result, 1, error);
 }
 

@@ -111,6 +111,7 @@ static int build_layers(lua_State *lua, ug_model *model)
     ug_make_strict(lua, "tensor of the data", NULL, NULL);
     ug_loader_of(lua)->model = model;
     lua_call(lua, 1, 1);
+    ug_loader_of(lua)->model = NULL;
 
     ug_error error;
     model->loss = lua_type(lua, -1) == LUA_TSTRING ? ug_find_model_tensor(model, lua_tostring(lua, -1), &error) : -1;
