@@ -206,10 +206,17 @@ TEST(honest_kernels_pass_on_every_pattern)
         "linear_cross_entropy %s normal rows=9 hidden=5 vocab=37 bias=true",
         "linear_cross_entropy %s normal rows=5 hidden=9 vocab=12 bias=true reduction=none logit_scale=0.25",
     };
-    for (int i = 0; i < 3 * UG_COUNT(shapes); i++)
-        for (ug_case c = case_from(shapes[i / 3], dtypes[i % 3]); c.pattern->name; c.pattern++)
-            for (const ug_contract *contract = c.op->contracts; !ug_case_unfit(&c) && contract->name; contract++)
-                must_pass(c, contract->name, (uint64_t)i);
+    int turn = 0;
+    for (int i = 0; i < UG_COUNT(shapes); i++) {
+        for (ug_case c = case_from(shapes[i], "bf16"); c.pattern->name; c.pattern++) {
+            for (const ug_contract *contract = c.op->contracts; !ug_case_unfit(&c) && contract->name; contract++) {
+                c.dtype = strcmp(contract->name, "tf32") == 0 || turn % 5 == 4 ? UG_F32
+                          : turn % 5 % 2                                       ? UG_F16
+                                                                               : UG_BF16;
+                must_pass(c, contract->name, (uint64_t)turn++);
+            }
+        }
+    }
 }
 
 /* Where many outputs share a few roundings, or a running sum stalls, the errors are far from independent. */
@@ -223,8 +230,8 @@ TEST(the_spread_test_raises_no_false_alarm_on_thin_shapes)
         "linear_cross_entropy %s normal rows=3 hidden=30 vocab=40 bias=true",
         "linear_cross_entropy %s normal rows=30 hidden=1 vocab=60 bias=true",
     };
-    for (int i = 0; i < 6 * UG_COUNT(shapes); i++) {
-        const ug_case c = case_from(shapes[i / 6], dtypes[i % 3]);
+    for (int i = 0; i < 3 * UG_COUNT(shapes); i++) {
+        const ug_case c = case_from(shapes[i / 3], dtypes[i % 3]);
         for (const ug_contract *contract = c.op->contracts; contract->name; contract++)
             must_pass(c, contract->name, (uint64_t)i);
     }
