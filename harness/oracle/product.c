@@ -31,7 +31,7 @@ static void add_exact_terms(const ug_product *p, int64_t term, int64_t col, mpfr
 
 static void multiply_exactly(ug_ref *r, ug_product *p)
 {
-    p->values = ug_strip_new(&r->arena, p->rows * p->cols, true, false, false);
+    const ug_strip values = p->values = ug_strip_new(&r->arena, p->rows * p->cols, true, false, false);
     for (int64_t line = 0; line < p->b->rows; line++) {
         for (int64_t from = 0; from < p->b->cols; from += UG_STRIP) {
             const int64_t count = UG_MIN(UG_STRIP, p->b->cols - from);
@@ -41,7 +41,7 @@ static void multiply_exactly(ug_ref *r, ug_product *p)
         }
     }
     for (int64_t i = 0; i < p->rows * p->cols; i++)
-        p->values.value[i] = mpfr_get_d(p->values.exact + i, MPFR_RNDN);
+        values.value[i] = mpfr_get_d(values.exact + i, MPFR_RNDN);
 }
 
 static void check_element(ug_ref *r, const ug_product *p, int64_t row, int64_t col)

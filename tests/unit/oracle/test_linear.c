@@ -323,6 +323,17 @@ TEST(shortcuts_pass_the_honest_and_fail_the_faulty)
     }
 }
 
+TEST(mpfr_is_the_default_only_where_there_is_little_work)
+{
+    static const char *const cases[][2] = {{"swiglu_mlp bf16 normal rows=4 hidden=8 width=16", "mpfr"},
+                                           {"swiglu_mlp bf16 normal rows=8192 hidden=4096 width=14336", "fast"},
+                                           {"linear_cross_entropy bf16 normal rows=512 hidden=1 vocab=512", "fast"}};
+    for (int i = 0; i < UG_COUNT(cases); i++) {
+        const ug_case c = case_from("%s", cases[i][0]);
+        assert_string_equal(ug_trial_engine(&(ug_trial){&c}), cases[i][1]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -332,6 +343,7 @@ int main(void)
         cmocka_unit_test(only_liger_admits_a_running_sum_in_t),
         cmocka_unit_test(the_head_has_its_known_values),
         cmocka_unit_test(shortcuts_pass_the_honest_and_fail_the_faulty),
+        cmocka_unit_test(mpfr_is_the_default_only_where_there_is_little_work),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -301,8 +301,8 @@ TEST(a_sample_has_the_ends_and_the_tile_edges)
 TEST(an_estimate_holds_the_whole_of_the_true_budget)
 {
     for (int i = 0; i < 4; i++) {
-        sample *rough = SAMPLE(UG_F32, i % 2, "plain", 5, 700, 7, i / 2, UG_MAY_ESTIMATE);
-        sample *fine = SAMPLE(UG_F32, i % 2, "plain", 5, 700, 7, i / 2, UG_MAY_ESTIMATE);
+        sample *rough = SAMPLE(UG_F32, i % 2, "plain", 5, 700, 7, i < 2 ? PLAIN : B_TRANSPOSED, UG_MAY_ESTIMATE);
+        sample *fine = SAMPLE(UG_F32, i % 2, "plain", 5, 700, 7, i < 2 ? PLAIN : B_TRANSPOSED, UG_MAY_ESTIMATE);
         rough->trial.most_work = 1;
         evaluate(rough, UG_FAST);
         evaluate(fine, UG_FAST);
