@@ -343,5 +343,7 @@ int64_t ug_case_elements(const ug_case *c)
         const ug_tensor tensor = ug_case_tensor(c, t);
         elements += ug_is_input(&c->op->tensors[t]) ? 0 : ug_tensor_count(&tensor);
     }
-    return UG_OP_HAS(c->op, effort) ? (int64_t)fmin(fmax((double)elements, c->op->effort(c)), 0x1p62) : elements;
+    /* The oracle samples what would take more than the cap. */
+    const int64_t effort = UG_OP_HAS(c->op, effort) ? (int64_t)fmin(c->op->effort(c), 0x1p33) : 0;
+    return UG_MAX(elements, effort);
 }

@@ -199,6 +199,7 @@ ug_val ug_values(ug_ref *r, const double *values, int64_t count)
     if (count < 1)
         return ug_mistake(r, "ug_values needs at least one value");
     ug_val node = ug_node_whole(r, 1, count, false, false);
+    // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): ug_node_new gave it a strip
     memcpy(node->strip.value, values, (size_t)count * sizeof *values);
     ug_strip_adopt(&node->strip, count);
     node->signed_zeros = true;
