@@ -12,3 +12,7 @@ sweep { op = "adamw", n = 2 ^ 31 + 1, moment_dtype = "bf16", timed = false }
 sweep { op = "add", rows = 524289, hidden = 4096, timed = false }
 sweep { op = "embedding", rows = 64, bag = 2, vocab = 524289, hidden = 4096, inputs = "one_token", timed = false }
 sweep { op = "newton_schulz", rows = 524289, cols = 4096, steps = 0, timed = false }
+
+-- Here it is the logits and the gates that are so many. These two are judged on a sample.
+sweep { op = "linear_cross_entropy", rows = 16745, hidden = 64, vocab = 128256, timed = false }
+sweep { op = "swiglu_mlp", rows = 149798, hidden = 64, width = 14336, timed = false }

@@ -9,9 +9,8 @@
 /* In output elements: what a stage's seeded audit aims for, and the largest call that MPFR will repeat. */
 enum { AUDITED_ELEMENTS = 1 << 12, MOST_SEEDED_CALLS = 8, LARGEST_CALL = 1 << 22 };
 
-/* In multiply-adds, for a stage of products: what an element of its widest value costs, and the largest row that MPFR
- * will repeat. It repeats a seeded row if that is small, or if the stage has as many rows as MPFR is slower. */
-#define ELEMENT_WORK 100.0
+/* In multiply-adds, the largest row of a stage of products that MPFR will repeat. It repeats a seeded row if that is
+ * small, or if the stage has as many rows as MPFR is slower. */
 #define LARGEST_ROW 0x1p25
 #define SMALL_ROW 0x1p15
 #define SLOWDOWN 256.0
@@ -99,7 +98,7 @@ static void audit_calls(const ug_staging *staging, int64_t seeded)
 static void audit_rows(const ug_staging *s)
 {
     const ug_staging by_rows = {s->pass, s->stage, s->context, s->rows, 1, s->rows, .row_work = s->row_work};
-    const double work = s->row_work + ELEMENT_WORK * (double)s->row_width;
+    const double work = s->row_work;
     if (work <= LARGEST_ROW)
         audit_calls(&by_rows, work <= SMALL_ROW || ((double)s->rows >= SLOWDOWN && work <= LARGEST_ROW / 8));
 }

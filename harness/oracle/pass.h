@@ -53,8 +53,7 @@ typedef struct ug_staging {
     int64_t rows, step, calls, calls_per_tile;
 
     /* Of a stage of products. */
-    double row_work;
-    int64_t row_width;
+    double row_work; /* in multiply-adds */
     const int64_t *picks;
     int64_t num_picks;
     bool may_estimate;

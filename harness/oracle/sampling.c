@@ -7,6 +7,9 @@
 /* In multiply-adds. With the planes of the budgets, about two seconds on 16 cores. */
 #define MOST_WORK 0x1p36
 
+/* What an element of the widest value costs in element-wise steps, likewise. */
+#define ELEMENT_WORK 100.0
+
 /* A call has enough rows to repay reading the second operand, unless its widest value would then be too large. An
  * estimate holds a quarter as much for each element. */
 enum { CALL_ROWS = 64, CALL_ELEMENTS = 1 << 23, ESTIMATE_FACTOR = 4, LEAST_SAMPLE = 64 };
@@ -60,8 +63,8 @@ void ug_product_stage(ug_ref *r, ug_workload load, void (*stage)(ug_ref *r, ug_s
 {
     const double most = r->trial->most_work > 0 ? r->trial->most_work : MOST_WORK;
     const bool whole = r->trial->engine == UG_WHOLE || r->engine->multiple_precision;
-    const bool huge = !whole && (double)load.rows * load.work > most;
-    ug_staging s = {r->pass, stage, context, load.rows, .row_work = fmax(load.work, 1), .row_width = load.width};
+    ug_staging s = {r->pass, stage, context, load.rows, .row_work = load.work + ELEMENT_WORK * (double)load.width};
+    const bool huge = !whole && (double)load.rows * s.row_work > most;
     s.may_estimate = huge && load.shortcut == UG_MAY_ESTIMATE;
     s.step = UG_MAX(UG_MIN(CALL_ROWS, CALL_ELEMENTS / UG_MAX(load.width, 1)), 1) *
              (s.may_estimate || r->rerun ? ESTIMATE_FACTOR : 1);

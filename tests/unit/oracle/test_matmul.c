@@ -272,7 +272,7 @@ static void check_sample(int layout)
     const bool by_columns = layout == ALL_TRANSPOSED;
     sample *s =
         SAMPLE(UG_BF16, NORMAL, "plain", by_columns ? 2 : LINES, 8, by_columns ? LINES : 2, layout, UG_MAY_SAMPLE);
-    s->trial.most_work = 128 * 16;
+    s->trial.most_work = 128 * (8 + 100) * 2;
     assert_true(passes_on(s, H100));
     assert_int_equal(score_of(s, "c")->judged, 128 * 2);
     assert_int_equal(score_of(s, "c")->unsampled, (LINES - 128) * 2);
