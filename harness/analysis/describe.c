@@ -53,6 +53,19 @@ static void add_norm(char **text, const ug_output *output)
     add_errors(text, output);
 }
 
+static void add_bits(char **text, const ug_output *output)
+{
+    ug_append(text, "\n", "  %s (%s): ", ug_or_empty(output->tensor), ug_or_empty(output->dtype));
+    if (output->failed > 0)
+        ug_append(text, "", "FAILED, %lld of %lld have the wrong bits", (long long)output->failed,
+                  (long long)output->judged);
+    else if (output->judged == 0)
+        ug_append(text, "", "must stay untouched");
+    else
+        ug_append(text, "", "%s%lld with admitted bits", output->spread_used > 1 ? "FAILED, biased, though " : "",
+                  (long long)output->judged);
+}
+
 static void add_output(char **text, const ug_output *output)
 {
     const char *tensor = ug_or_empty(output->tensor);
@@ -83,7 +96,9 @@ static void add_outputs(char **text, const ug_result *result)
     enum { MOST_OF_A_VARIANT = 3 };
     long long failed = 0;
     for (const ug_output *output = result->outputs; output < result->outputs + result->num_outputs; output++)
-        if (result->num_steps == 0 || (output->failed > 0 && failed++ < MOST_OF_A_VARIANT))
+        if (ug_same_text(result->engine, "bits"))
+            add_bits(text, output);
+        else if (result->num_steps == 0 || (output->failed > 0 && failed++ < MOST_OF_A_VARIANT))
             (output->norm_allowed > 0 ? add_norm : add_output)(text, output);
     if (result->num_steps > 0)
         ug_append(text, "\n", "  %lld of its %lld judged outputs fail", failed, (long long)result->num_outputs);

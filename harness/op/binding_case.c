@@ -174,6 +174,34 @@ static bool check_batches(const ug_binding *binding, const ug_case *c, int t, ug
     return true;
 }
 
+static void let_op_infer(const ug_binding *binding, ug_case *c, const ug_names *settings, const ug_names *metadata)
+{
+    ug_tensor saved[UG_MAX_TENSORS] = {0};
+    bool stated[UG_MAX_PARAMS] = {0};
+    for (int t = 0; c->op->tensors[t].name; t++)
+        if (binding->sources[t])
+            saved[t] = binding->sources[t]->tensor;
+    for (int i = 0; c->op->params[i].name; i++)
+        stated[i] = value_of(settings, c->op->params[i].name) || value_of(metadata, c->op->params[i].name);
+    c->op->infer(c, saved, stated);
+}
+
+/* For an op with `dtype_of`. An input that the case lacks is ignored, but no output goes unjudged without a word. */
+static bool check_wanted(const ug_binding *binding, const ug_case *c, int t, ug_error *error)
+{
+    const ug_tensor_spec *spec = &c->op->tensors[t];
+    const bool wanted = ug_case_dtype(c, t) != UG_NO_DTYPE;
+    if (spec->role == UG_INPUT && wanted && !binding->sources[t] && !spec->ones_if_absent)
+        return ug_fail(error, "an input is missing: %s", spec->name);
+    if (ug_is_input(spec) || wanted || !binding->sources[t])
+        return true;
+    char *params = ug_case_params(c);
+    ug_fail(error, "%s is given, but with %s there is no such output; set the param that makes it one", spec->name,
+            params);
+    free(params);
+    return false;
+}
+
 static bool set_params(const ug_binding *binding, ug_case *c, const ug_names *settings, const ug_names *metadata,
                        ug_error *error)
 {
@@ -187,8 +215,11 @@ static bool set_params(const ug_binding *binding, ug_case *c, const ug_names *se
     for (int i = 0; c->op->params[i].name; i++)
         if (!set_param(c, i, settings, metadata, error))
             return false;
+    if (UG_OP_HAS(c->op, infer))
+        let_op_infer(binding, c, settings, metadata);
     for (int t = 0; c->op->tensors[t].name; t++)
-        if (!check_presence(binding, c, t, error))
+        if (!check_presence(binding, c, t, error) ||
+            (UG_OP_HAS(c->op, dtype_of) && !check_wanted(binding, c, t, error)))
             return false;
     return true;
 }
@@ -199,7 +230,7 @@ bool ug_bind_case(const ug_binding *binding, ug_case *c, const ug_names *setting
     bool ok =
         set_dtype(binding, c, error) && set_params(binding, c, settings, metadata, error) && ug_case_check(c, error);
     for (int t = 0; ok && c->op->tensors[t].name; t++)
-        if (binding->sources[t])
+        if (binding->sources[t] && ug_case_dtype(c, t) != UG_NO_DTYPE)
             ok = check_shape(c, t, &binding->sources[t]->tensor, error) && check_batches(binding, c, t, error);
     return ok;
 }

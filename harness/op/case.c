@@ -98,7 +98,7 @@ static bool check_axes(const ug_op *op, const ug_tensor_spec *spec, ug_error *er
 
 bool ug_ops_add(ug_ops *ops, const ug_op *op, ug_error *error)
 {
-    if (op->size != sizeof *op && op->size != offsetof(ug_op, links))
+    if (op->size != sizeof *op && op->size != offsetof(ug_op, links) && op->size != offsetof(ug_op, dtype_of))
         return ug_fail(error, "an op's `size` is %u, but sizeof(ug_op) is %zu in this ulpgate", op->size, sizeof *op);
     if (!op->name || !op->params || !op->reference || !op->floor || !COUNT_OF(op->tensors) ||
         !COUNT_OF(op->contracts) || !COUNT_OF(op->patterns))
@@ -180,6 +180,10 @@ bool ug_case_set_number(ug_case *c, int param, double value, ug_error *error)
 /* Metadata may have been written by Python, or as a number. */
 static bool set_bool(ug_case *c, int param, const char *text, ug_error *error)
 {
+    if (c->op->params[param].fallback == UG_AUTOMATIC && strcmp(text, "auto") == 0) {
+        c->params[param] = UG_AUTOMATIC;
+        return true;
+    }
     const bool yes = strcasecmp(text, "true") == 0 || strcmp(text, "1") == 0;
     if (!yes && strcasecmp(text, "false") != 0 && strcmp(text, "0") != 0)
         return ug_fail(error, "%s must be true or false, not '%s'", c->op->params[param].name, text);
@@ -248,13 +252,24 @@ const char *ug_case_unfit(const ug_case *c)
     return c->pattern && c->pattern->unfit ? c->pattern->unfit(c) : NULL;
 }
 
+double ug_param_value(const ug_case *c, int param)
+{
+    const bool open = c->op->params[param].kind == UG_BOOL && c->params[param] == UG_AUTOMATIC;
+    return open && UG_OP_HAS(c->op, automatic) ? c->op->automatic(c, param) : c->params[param];
+}
+
+int64_t ug_case_written(const ug_case *c, const ug_tensor *tensors, int tensor)
+{
+    return UG_OP_HAS(c->op, written) ? c->op->written(c, tensors, tensor) : ug_tensor_count(&tensors[tensor]);
+}
+
 ug_label ug_show_param(const ug_param *param, double value)
 {
     ug_label label = ug_show_number(value);
     if (param->kind == UG_CHOICE)
         snprintf(label.text, sizeof label.text, "%s", param->choices[(int)value]);
     if (param->kind == UG_BOOL)
-        snprintf(label.text, sizeof label.text, "%s", value != 0 ? "true" : "false");
+        snprintf(label.text, sizeof label.text, "%s", value == UG_AUTOMATIC ? "auto" : value != 0 ? "true" : "false");
     return label;
 }
 

@@ -66,6 +66,9 @@ ug_label ug_show_param(const ug_param *param, double value);
 ug_tensor ug_case_tensor(const ug_case *c, int tensor);
 void ug_case_tensors(const ug_case *c, ug_tensor tensors[UG_MAX_TENSORS]);
 
+/* The leading elements of an output that a kernel writes, given these inputs. */
+int64_t ug_case_written(const ug_case *c, const ug_tensor *tensors, int tensor);
+
 /* Elements from one row to the next in a kernel's buffer. */
 int64_t ug_case_pitch(const ug_case *c, int tensor);
 

@@ -115,6 +115,19 @@ double ug_get(const ug_inputs *in, int tensor, int64_t row, int64_t col)
     return ug_tensor_get(&in->tensors[tensor], flat_index(&in->tensors[tensor], row, col));
 }
 
+void ug_put_bits(ug_inputs *in, int tensor, int64_t index, uint64_t bits)
+{
+    const ug_tensor *to = &in->tensors[tensor];
+    const int64_t bytes = ug_dtype_bytes(to->dtype);
+    assert(index >= 0 && index < ug_tensor_count(to));
+    memcpy((char *)to->data + index * bytes, &bits, (size_t)bytes);
+}
+
+const ug_tensor *ug_filling(const ug_inputs *in, int tensor)
+{
+    return &in->tensors[tensor];
+}
+
 int64_t ug_draw(ug_inputs *in, int64_t count)
 {
     return (int64_t)(ug_random(in->key, in->draws++) % (uint64_t)count);

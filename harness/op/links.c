@@ -93,5 +93,6 @@ ug_dtype ug_case_dtype(const ug_case *c, int tensor)
         return UG_NO_DTYPE;
     if (chooser >= 0)
         return ug_chosen_dtype(c, chooser, (int)c->params[chooser]);
-    return c->op->tensors[tensor].dtype == UG_T ? c->dtype : c->op->tensors[tensor].dtype;
+    const ug_dtype dtype = UG_OP_HAS(c->op, dtype_of) ? c->op->dtype_of(c, tensor) : c->op->tensors[tensor].dtype;
+    return dtype == UG_T ? c->dtype : dtype;
 }

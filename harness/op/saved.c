@@ -85,7 +85,7 @@ static bool supply(ug_saved *saved, int t, const ug_named_tensor *source, ug_err
 {
     ug_tensor *tensor = &saved->tensors[t];
     const bool is_input = ug_is_input(&saved->c.op->tensors[t]), is_float = ug_dtype_is_float(tensor->dtype);
-    if (!source)
+    if (!source || !ug_present(tensor))
         return !is_input || !ug_present(tensor) || supply_default(saved, t, error);
     const bool is_bytes = tensor->dtype == UG_U8;
     if (source->packed && !is_bytes)

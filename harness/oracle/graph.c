@@ -8,6 +8,11 @@ const ug_case *ug_case_in(const ug_ref *r)
     return r->trial->c;
 }
 
+const ug_contract *ug_contract_in(const ug_ref *r)
+{
+    return r->trial->terms.contract;
+}
+
 const ug_tensor *ug_input(const ug_ref *r, int tensor)
 {
     return &r->trial->inputs[tensor];

@@ -48,10 +48,19 @@ static bool breaks_budget(const ug_candidate *candidate)
     return false;
 }
 
+/* Expected bits come from no engine, so there is nothing for MPFR to confirm. */
+static bool needs_confirming(const ug_candidate *candidate)
+{
+    for (int t = 0; t < UG_MAX_TENSORS; t++)
+        if (candidate->scores[t].failed > 0 && !candidate->scores[t].by_bits)
+            return true;
+    return false;
+}
+
 bool ug_candidate_fails(const ug_case *c, const ug_candidate *candidate)
 {
     for (int t = 0; t < UG_MAX_TENSORS; t++)
-        if (ug_spread_counts(c) && candidate->scores[t].spread_used > 1)
+        if ((ug_spread_counts(c) || candidate->scores[t].by_bits) && candidate->scores[t].spread_used > 1)
             return true;
     return breaks_budget(candidate);
 }
@@ -84,7 +93,7 @@ bool ug_judge(const ug_trial *trial, ug_candidate *candidates, int count, ug_err
     bool ok = ug_pass_run(&pass, error);
     for (int i = 0; ok && i < count; i++) {
         candidates[i].unconfirmed = false;
-        if (ug_engine_of(trial) == &ug_fast_engine && breaks_budget(&candidates[i]) && !confirmed[i])
+        if (ug_engine_of(trial) == &ug_fast_engine && needs_confirming(&candidates[i]) && !confirmed[i])
             ok = confirm(trial, &candidates[i], error);
     }
     free(confirmed);
@@ -125,10 +134,13 @@ static bool try_terms(const ug_trial *trial, const ug_candidate *candidates, int
 bool ug_find_admitting(const ug_trial *trial, const ug_candidate *candidates, int count, char **admitted,
                        ug_error *error)
 {
-    bool ok = true;
+    bool ok = true, any_budget = !trial->terms.contract;
+    for (int i = 0; i < count; i++)
+        for (int t = 0; t < UG_MAX_TENSORS; t++)
+            any_budget |= candidates[i].outputs[t].data && !candidates[i].scores[t].by_bits;
     for (const ug_contract *contract = trial->c->op->contracts; ok && contract->name; contract++) {
         bool *skip = ug_alloc((size_t)count, sizeof *skip);
-        for (int serial = 0; ok && serial < 2; serial++) {
+        for (int serial = 0; ok && serial <= any_budget; serial++) {
             ug_trial other = *trial;
             other.terms = (ug_terms){contract, serial};
             other.engine = trial->engine == UG_WHOLE ? UG_WHOLE : UG_FAST;

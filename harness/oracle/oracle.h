@@ -33,6 +33,7 @@ double ug_bin_top_ulps(int bin);
 /* The fields mean what they do in store/records.h. */
 typedef struct ug_score {
     ug_dtype dtype;
+    bool by_bits;
     int64_t elements, judged, failed, unsampled;
     double budget_used, spread_used;
     bool swamped; /* most of its budgets are larger than their values */
@@ -43,11 +44,28 @@ typedef struct ug_score {
     int64_t histogram[UG_NUM_BINS]; /* of the judged elements */
 } ug_score;
 
+enum { UG_DETAIL_SIZE = 1280, UG_MAX_MEASURES = 32 };
+
+/* What a reference had to say through ulpgate/bits.h. The arrays are indexed like the signature. */
+typedef struct ug_findings {
+    char details[UG_MAX_TENSORS][UG_DETAIL_SIZE]; /* of a mismatch, or of a whole test that failed */
+    bool tested[UG_MAX_TENSORS];
+    double test_used[UG_MAX_TENSORS];
+    char warnings[UG_DETAIL_SIZE];
+    struct ug_measured_figure {
+        int tensor;
+        const char *name, *unit;
+        double value;
+    } measures[UG_MAX_MEASURES];
+    int num_measures;
+} ug_findings;
+
 /* One kernel's outputs, indexed like the signature. Those with no data are not judged. */
 typedef struct ug_candidate {
     ug_tensor outputs[UG_MAX_TENSORS];
     ug_score scores[UG_MAX_TENSORS];
     bool unconfirmed; /* it failed in the fast engine, at an element too costly for MPFR to confirm */
+    ug_findings findings;
 } ug_candidate;
 
 /* Judges all candidates in one pass. False is a fault of the harness or the reference, never a verdict. */

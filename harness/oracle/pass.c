@@ -247,15 +247,16 @@ static bool all_have_failed(const ug_pass *pass)
     return true;
 }
 
-static bool merge_tile(void *context, int thread)
+bool ug_merge_tile(void *staging, int thread)
 {
-    ug_pass *pass = ((const ug_staging *)context)->pass;
+    ug_pass *pass = ((const ug_staging *)staging)->pass;
     ug_lane *root = &pass->root, *lane = &pass->lanes[thread];
     ug_totals_move(&root->ref, &lane->ref);
     for (int slot = 0; slot < pass->num_candidates * UG_MAX_TENSORS; slot++)
         ug_tally_move(&root->tallies[slot], &lane->tallies[slot]);
     for (int t = 0; t < UG_MAX_TENSORS; t++) {
         root->expected[t] += lane->expected[t];
+        root->by_bits[t] |= lane->by_bits[t];
         lane->expected[t] = 0;
     }
     if (lane->ref.failed && !root->ref.failed) {
@@ -282,7 +283,7 @@ void ug_staging_run(ug_staging *s)
     const int64_t per_call = ug_case_elements(pass->trial->c) / s->calls + 1;
     s->calls_per_tile = (root->engine->multiple_precision ? MPFR_TILE : FAST_TILE) / per_call + 1;
     const int64_t tiles = (s->calls + s->calls_per_tile - 1) / s->calls_per_tile;
-    ug_parallel(pass->trial->threads, (ug_loop){tiles, s, run_tile, merge_tile});
+    ug_parallel(pass->trial->threads, (ug_loop){tiles, s, run_tile, ug_merge_tile});
     if (!root->failed && !root->engine->multiple_precision && !pass->verdicts_only && !pass->rerun)
         ug_audit(s);
     pass->num_calls += s->row_work > 0 ? s->rows : s->calls;
@@ -326,8 +327,11 @@ static void score(ug_pass *pass, int candidate, int tensor)
     *s = ug_score_of(&pass->root.tallies[slot], &pass->root.spreads[slot]);
     if (stored->data) {
         s->dtype = ug_stored_dtype(stored->dtype, pass->trial->inputs[tensor].dtype);
-        s->elements = ug_tensor_count(stored);
+        s->elements = ug_case_written(pass->trial->c, pass->trial->inputs, tensor);
+        s->by_bits = pass->root.by_bits[tensor] || s->elements == 0;
         s->unsampled = pass->unsampled[tensor];
+        if (pass->candidates[candidate].findings.tested[tensor])
+            s->spread_used = pass->candidates[candidate].findings.test_used[tensor];
     }
 }
 
@@ -336,7 +340,7 @@ static void check_complete(ug_pass *pass)
 {
     const ug_op *op = pass->trial->c->op;
     for (int t = 0; op->tensors[t].name; t++) {
-        const int64_t count = ug_tensor_count(&pass->trial->inputs[t]);
+        const int64_t count = ug_case_written(pass->trial->c, pass->trial->inputs, t);
         if (!ug_is_input(&op->tensors[t]) && pass->root.expected[t] != count)
             ug_mistake(&pass->root.ref, "it expects %lld elements of %s, which has %lld",
                        (long long)pass->root.expected[t], op->tensors[t].name, (long long)count);
@@ -352,6 +356,8 @@ static bool run_once(ug_pass *pass, ug_error *error)
     for (int thread = 0; thread < trial->threads; thread++)
         open_lane(&pass->lanes[thread], pass);
 
+    for (int i = 0; i < pass->num_candidates; i++)
+        memset(&pass->candidates[i].findings, 0, sizeof(ug_findings));
     trial->c->op->reference(root, trial->c);
     if (!pass->stopped) {
         drain(&pass->root);

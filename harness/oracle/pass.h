@@ -20,6 +20,8 @@ typedef struct ug_lane {
     int64_t call;
     bool by_rows; /* each row counts as a call, from that one on */
     int64_t expected[UG_MAX_TENSORS];
+    bool by_bits[UG_MAX_TENSORS];
+    double *sums; /* during a plain stage */
     ug_tally *tallies;
     ug_spread *spreads;
 } ug_lane;
@@ -61,6 +63,7 @@ typedef struct ug_staging {
 
 bool ug_staging_may_start(ug_ref *r, const ug_staging *staging);
 void ug_staging_run(ug_staging *staging);
+bool ug_merge_tile(void *staging, int thread); /* for ug_parallel */
 
 /* The caller sets the fields above `root`, and the rest to zero. It fills in the candidates' scores. */
 bool ug_pass_run(ug_pass *pass, ug_error *error);

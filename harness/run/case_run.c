@@ -151,12 +151,25 @@ typedef struct batch {
     bool *same_as_decoy;
 } batch;
 
+/* What the worker needs for the checks that depend on the inputs, or on the contract. */
+static ug_job with_promises(const case_run *run, const ug_entry *entry, ug_job job)
+{
+    const ug_case *c = run->planned->c;
+    const int state = UG_OP_HAS(c->op, random_state) ? c->op->random_state(c, entry->terms.contract) : -1;
+    for (int t = 0; t < job.num_tensors; t++) {
+        job.tensors[t].seeds = t == state;
+        if (!job.tensors[t].input)
+            job.tensors[t].untouched = ug_tensor_count(&run->tensors[t]) - ug_case_written(c, run->tensors, t);
+    }
+    return job;
+}
+
 static bool run_task(case_run *run, int64_t task, batch *b, ug_error *error)
 {
     static ug_outcome outcome;
     const ug_case_settings *settings = run->settings;
     const ug_entry *entry = run->planned->tasks[task].entry;
-    const ug_job job = job_for(run, entry);
+    const ug_job job = with_promises(run, entry, job_for(run, entry));
     ug_memory_file *outputs = &b->files[b->count];
     ug_result *result = &run->results[task];
     run->pending[task] = false;

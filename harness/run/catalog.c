@@ -281,8 +281,8 @@ ug_job ug_job_for(const ug_case *c, const ug_entry *entry)
     }
     for (int i = 0; i < job.num_params; i++) {
         UG_SET_TEXT(job.params[i].name, c->op->params[i].name);
-        UG_SET_TEXT(job.params[i].choice, ug_show_param(&c->op->params[i], c->params[i]).text);
-        job.params[i].number = c->params[i];
+        job.params[i].number = ug_param_value(c, i);
+        UG_SET_TEXT(job.params[i].choice, ug_show_param(&c->op->params[i], job.params[i].number).text);
         job.params[i].kind = c->op->params[i].kind;
         job.params[i].at_default = c->params[i] == c->op->params[i].fallback;
         job.params[i].linked = ug_param_is_linked(c->op, i);

@@ -20,6 +20,13 @@ bool ug_judge_saved(const ug_saved *saved, ug_saved_judging judging, const ug_ru
     for (int t = 0; c->op->tensors[t].name; t++)
         (ug_is_input(&c->op->tensors[t]) ? inputs : candidate.outputs)[t] = saved->tensors[t];
 
+    int64_t written = 0;
+    for (int t = 0; c->op->tensors[t].name; t++)
+        written += candidate.outputs[t].data ? ug_case_written(c, inputs, t) : 0;
+    if (written == 0)
+        return ug_fail(error, "with these inputs %s leaves its outputs untouched, so there is nothing to judge",
+                       c->op->name);
+
     *result = ug_result_for(c, "saved", trial.terms, run);
     result->verdict = UG_PASS;
     return ug_judge_results(&trial, &candidate, &result, 1, error) &&

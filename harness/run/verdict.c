@@ -132,7 +132,8 @@ static ug_output output_of(const char *name, const ug_tensor *stored, const ug_s
         .worst_stored = score->worst_stored,
         .worst_exact = score->worst_exact,
         .worst_budget = score->worst_budget,
-        .digest = ug_copy(ug_show_digest(ug_digest(stored->data, ug_tensor_bytes(stored), threads)).text),
+        .digest = ug_copy(
+            ug_show_digest(ug_digest(stored->data, score->elements * ug_dtype_bytes(stored->dtype), threads)).text),
     };
     for (int bin = 0; bin < UG_NUM_BINS; bin++)
         if (score->histogram[bin] > 0)
@@ -173,18 +174,59 @@ static void blame_output(ug_result *result, const ug_case *c, const ug_output *o
                         output->tensor, elements - output->judged, elements);
 }
 
+static ug_label show_bits(double value, ug_dtype dtype)
+{
+    ug_label label;
+    const int digits = 2 * (int)ug_dtype_bytes(dtype);
+    const unsigned long long bits = ug_encode(value, dtype) & UINT64_MAX >> (64 - 4 * digits);
+    if (ug_dtype_is_float(dtype) || ug_decode(bits, dtype) != value)
+        snprintf(label.text, sizeof label.text, "%0*llX = %.9g", digits, bits, value);
+    else
+        snprintf(label.text, sizeof label.text, "%0*llX", digits, bits);
+    return label;
+}
+
+static void blame_bits(ug_result *result, const ug_output *output, ug_dtype dtype, const char *detail)
+{
+    if (output->failed > 0)
+        ug_result_blame(result, UG_FAIL, "%s: %lld of %lld elements have the wrong bits; %s%s is %s, not %s%s%s",
+                        output->tensor, (long long)output->failed, (long long)output->elements, output->tensor,
+                        output->worst_index, show_bits(output->worst_stored, dtype).text,
+                        show_bits(output->worst_exact, dtype).text, *detail ? "\n" : "", detail);
+    else if (output->spread_used > 1)
+        ug_result_blame(result, UG_FAIL, "%s: %s", output->tensor, detail);
+}
+
+/* The figures are those of the expected bits, so they say nothing of a kernel that stored others. */
+static void take_findings(ug_result *result, const ug_op *op, const ug_candidate *candidate)
+{
+    const ug_findings *findings = &candidate->findings;
+    if (findings->warnings[0])
+        ug_append(&result->warnings, "\n", "%s", findings->warnings);
+    for (int t = 0; op->tensors[t].name; t++)
+        if (candidate->scores[t].failed > 0)
+            return;
+    for (const struct ug_measured_figure *m = findings->measures; m < findings->measures + findings->num_measures; m++)
+        if (candidate->outputs[m->tensor].data)
+            *UG_PUSH(result->measures, result->num_measures) =
+                (ug_measure_record){ug_copy(op->tensors[m->tensor].name), ug_copy(m->name), ug_copy(m->unit), m->value};
+}
+
 static void take_scores(ug_result *result, const ug_trial *trial, const ug_candidate *candidate)
 {
     const ug_op *op = trial->c->op;
     double judged = 0, elements = 0;
-    bool by_norm = false, sampled = false;
+    bool by_norm = false, by_bits = true, sampled = false;
     for (int t = 0; op->tensors[t].name; t++) {
         if (!candidate->outputs[t].data)
             continue;
         ug_output *output = UG_PUSH(result->outputs, result->num_outputs);
         *output = output_of(op->tensors[t].name, &candidate->outputs[t], &candidate->scores[t], trial->threads);
         by_norm |= output->norm_allowed > 0;
-        if (output->norm_allowed > 0)
+        by_bits &= candidate->scores[t].by_bits;
+        if (candidate->scores[t].by_bits)
+            blame_bits(result, output, candidate->scores[t].dtype, candidate->findings.details[t]);
+        else if (output->norm_allowed > 0)
             blame_norm(result, output);
         else
             blame_output(result, trial->c, output, &candidate->scores[t]);
@@ -194,9 +236,13 @@ static void take_scores(ug_result *result, const ug_trial *trial, const ug_candi
         elements += (double)output->elements;
         sampled |= output->unsampled > 0;
     }
-    result->coverage = judged / elements;
-    result->engine = ug_copy(ug_trial_engine(trial));
-    ug_append(&result->checks, " ", "%s%s%s", by_norm ? "statistical" : "budget",
+    take_findings(result, op, candidate);
+    result->coverage = elements > 0 ? judged / elements : 1;
+    result->engine = ug_copy(by_bits ? "bits" : ug_trial_engine(trial));
+    ug_append(&result->checks, " ", "%s%s%s",
+              by_bits   ? "bits"
+              : by_norm ? "statistical"
+                        : "budget",
               isnan(result->spread_used) ? "" : " spread", sampled ? " sampled" : "");
     if (candidate->unconfirmed)
         ug_append(&result->warnings, "\n", "too large for MPFR to confirm the failure; --oracle mpfr would");

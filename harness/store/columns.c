@@ -76,6 +76,15 @@ static const ug_column bin_columns[] = {
 };
 #undef RECORD
 
+#define RECORD ug_measure_record
+static const ug_column measure_columns[] = {
+    COLUMN(tensor, TEXT, "", "The output that was measured"),
+    COLUMN(name, TEXT, "", "The op's name for the figure, as snr"),
+    COLUMN(unit, TEXT, "", "Its unit, as dB or share"),
+    COLUMN(value, REAL, "", "The figure"),
+};
+#undef RECORD
+
 #define RECORD ug_sample
 static const ug_column sample_columns[] = {
     COLUMN(time_ns, REAL, "ns", "Forward plus backward"),
@@ -134,7 +143,7 @@ static const ug_column result_columns[] = {
     COLUMN(admitted_by, TEXT, "", "For a failure of the numbers: the contracts that would pass it, or none"),
     COLUMN(replay, TEXT, "", "The command that runs this result alone"),
     COLUMN(checks, TEXT, "", "The checks that were applied, with spaces between"),
-    COLUMN(engine, TEXT, "", "The oracle's engine: mpfr, fast or whole"),
+    COLUMN(engine, TEXT, "", "The oracle's engine: mpfr, fast or whole; bits if it needed none"),
     COLUMN(budget_used, REAL, "", "The largest of the outputs': 0 is correctly rounded, above 1 fails"),
     COLUMN(spread_used, REAL, "", "The largest of the outputs': above 1 fails"),
     COLUMN(coverage, REAL, "", "Judged elements over all elements"),
@@ -174,7 +183,7 @@ static const ug_list run_lists[] = {LIST(ug_run, plugins), LIST(ug_run, old_plug
 static const ug_list output_lists[] = {LIST(ug_output, bins)};
 static const ug_list step_lists[] = {LIST(ug_step_record, gradients)};
 static const ug_list result_lists[] = {LIST(ug_result, outputs), LIST(ug_result, samples), LIST(ug_result, rounds),
-                                       LIST(ug_result, steps)};
+                                       LIST(ug_result, steps), LIST(ug_result, measures)};
 static const ug_list root_lists[] = {LIST(ug_records, runs), LIST(ug_records, results)};
 
 const ug_table ug_plugins_table = {"plugins", "plugin", sizeof(ug_plugin_record), ALL(plugin_columns)};
@@ -185,6 +194,7 @@ const ug_table ug_outputs_table = {"outputs", "output", sizeof(ug_output), ALL(o
 const ug_table ug_samples_table = {"samples", "sample", sizeof(ug_sample), ALL(sample_columns)};
 const ug_table ug_gradients_table = {"gradients", "gradient", sizeof(ug_gradient_record), ALL(gradient_columns)};
 const ug_table ug_steps_table = {"steps", "step", sizeof(ug_step_record), ALL(step_columns), ALL(step_lists)};
+const ug_table ug_measures_table = {"measures", "measure", sizeof(ug_measure_record), ALL(measure_columns)};
 const ug_table ug_runs_table = {"runs", "run", sizeof(ug_run), ALL(run_columns), ALL(run_lists)};
 const ug_table ug_results_table = {"results", "result", sizeof(ug_result), ALL(result_columns), ALL(result_lists)};
 const ug_table ug_records_table = {.record_size = sizeof(ug_records), .lists = ALL(root_lists)};

@@ -54,6 +54,14 @@ typedef struct ug_output {
     int64_t num_bins;
 } ug_output;
 
+/* A figure that an op reports of an output which has the expected bits, such as a quantizer's signal to noise. */
+typedef struct ug_measure_record {
+    char *tensor;
+    char *name;
+    char *unit;
+    double value;
+} ug_measure_record;
+
 /* One timed launch. */
 typedef struct ug_sample {
     double time_ns;
@@ -156,6 +164,8 @@ typedef struct ug_result {
     int64_t num_rounds;
     ug_step_record *steps;
     int64_t num_steps;
+    ug_measure_record *measures;
+    int64_t num_measures;
 } ug_result;
 
 typedef struct ug_plugin_record {

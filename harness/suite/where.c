@@ -43,7 +43,7 @@ static int call_where(lua_State *lua)
     set_text(lua, "strides", q->strides);
     for (int i = 0; op->params[i].name; i++)
         if (!isnan(q->c->params[i]))
-            set_param(lua, &op->params[i], q->c->params[i]);
+            set_param(lua, &op->params[i], ug_param_value(q->c, i));
     ug_make_strict(lua, "case field", NULL, NULL);
     lua_call(lua, 1, 1);
     return 1;

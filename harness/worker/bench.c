@@ -156,18 +156,33 @@ ug_region ug_bench_region(const ug_bench *bench, int tensor)
     return bench->slots[bench->job->tensors[tensor].home].buffer.contents;
 }
 
+ug_region ug_bench_part(const ug_bench *bench, int tensor, bool untouched)
+{
+    const ug_job_tensor *spec = &bench->job->tensors[tensor];
+    ug_region part = ug_bench_region(bench, tensor);
+    const int64_t end = spec->untouched * ug_dtype_bytes(spec->shape.dtype), start = part.rows * part.row_bytes - end;
+    if (part.rows == 1)
+        return untouched ? ug_flat_region(part.data + start, end) : ug_flat_region(part.data, start);
+    part.data += untouched ? start / part.row_bytes * part.pitch : 0;
+    part.rows = (untouched ? end : start) / part.row_bytes;
+    return part;
+}
+
+void ug_bench_load_input(ug_bench *bench, int tensor, char *file)
+{
+    const ug_job_tensor *spec = &bench->job->tensors[tensor];
+    ug_slot *slot = &bench->slots[tensor];
+    const ug_region to = spec->overwritten ? slot->pristine.contents : slot->buffer.contents;
+    bench->device->copy(to, dense_layout_of(spec, file + spec->offset));
+    if (!spec->overwritten)
+        slot->fingerprint = bench->device->fingerprint(to);
+}
+
 void ug_bench_load_inputs(ug_bench *bench, char *file)
 {
-    for (int t = 0; t < bench->job->num_tensors; t++) {
-        const ug_job_tensor *tensor = &bench->job->tensors[t];
-        ug_slot *slot = &bench->slots[t];
-        if (!tensor->input || tensor->absent)
-            continue;
-        const ug_region to = tensor->overwritten ? slot->pristine.contents : slot->buffer.contents;
-        bench->device->copy(to, dense_layout_of(tensor, file + tensor->offset));
-        if (!tensor->overwritten)
-            slot->fingerprint = bench->device->fingerprint(to);
-    }
+    for (int t = 0; t < bench->job->num_tensors; t++)
+        if (bench->job->tensors[t].input && !bench->job->tensors[t].absent)
+            ug_bench_load_input(bench, t, file);
 }
 
 void ug_bench_save_outputs(const ug_bench *bench, char *file)

@@ -44,8 +44,10 @@ void ug_bench_borrow(ug_bench *bench, const ug_device *device, const ug_kernel *
 
 void ug_bench_prepare(ug_bench *bench);
 ug_region ug_bench_region(const ug_bench *bench, int tensor);
+ug_region ug_bench_part(const ug_bench *bench, int tensor, bool untouched); /* that part, or the rest; may be empty */
 
 /* To and from a memory file. */
+void ug_bench_load_input(ug_bench *bench, int tensor, char *file);
 void ug_bench_load_inputs(ug_bench *bench, char *file);
 void ug_bench_save_outputs(const ug_bench *bench, char *file);
 

@@ -5,8 +5,9 @@
  *      These are the outputs that the oracle judges.
  *   3. the same, launched directly. The bits must repeat.
  *   4. the same, over another poison. They must repeat again.
+ *   5. for a kernel with its own generator, on another seed. The bits must change.
  *
- * Guards and inputs are checked after each, and after the last timed launch. */
+ * Guards, inputs and what must stay untouched are checked after each, and after the last timed launch. */
 #include "worker/job.h"
 
 #include "worker/bench.h"
@@ -23,6 +24,8 @@ typedef struct work {
     ug_outcome *outcome;
     const ug_memory_file *files;
     bool prepared;
+    bool guards_untouched; /* while the real inputs are loaded, unless the kernel's outputs are its own */
+    prints untouched;      /* before the launch */
 } work;
 
 /* After a fault nothing can be learnt from more launches: a changed input, for one, is no longer the case's. */
@@ -67,11 +70,37 @@ static void check_guards(work *w, const ug_buffer *buffer, const char *name)
     }
 }
 
+static uint64_t print_of_part(const work *w, int tensor, bool untouched)
+{
+    const ug_region part = ug_bench_part(&w->bench, tensor, untouched);
+    return part.rows * part.row_bytes > 0 ? w->bench.device->fingerprint(part) : 0;
+}
+
+static void reset_and_note(work *w, int poison)
+{
+    ug_bench_reset(&w->bench, poison);
+    for (int t = 0; w->guards_untouched && t < w->bench.job->num_tensors; t++)
+        if (w->bench.job->tensors[t].untouched > 0)
+            w->untouched.of[t] = print_of_part(w, t, true);
+}
+
+static void check_untouched(work *w, int t)
+{
+    const ug_job_tensor *tensor = &w->bench.job->tensors[t];
+    if (!w->guards_untouched || tensor->untouched == 0 || print_of_part(w, t, true) == w->untouched.of[t])
+        return;
+    if (tensor->untouched == ug_tensor_count(&tensor->shape))
+        UG_ADD_LINE(w->outcome->faults, "it wrote to %s, which these inputs must leave untouched", tensor->name);
+    else
+        UG_ADD_LINE(w->outcome->faults,
+                    "it wrote to the last %lld elements of %s, which these inputs must leave untouched",
+                    (long long)tensor->untouched, tensor->name);
+}
+
 /* Checks what a launch must leave alone, and fingerprints its outputs. */
 static prints inspect(work *w)
 {
     const ug_bench *bench = &w->bench;
-    const ug_device *device = bench->device;
     prints outputs = {0};
     ug_say_chore("the checks after a launch");
     for (int t = 0; t < bench->job->num_tensors; t++) {
@@ -82,7 +111,8 @@ static prints inspect(work *w)
             check_guards(w, &bench->slots[t].buffer, tensor->name);
         if (tensor->overwritten)
             continue;
-        const uint64_t print = device->fingerprint(ug_bench_region(bench, t));
+        check_untouched(w, t);
+        const uint64_t print = print_of_part(w, t, false);
         if (!tensor->input)
             outputs.of[t] = print;
         else if (print != bench->slots[t].fingerprint)
@@ -97,7 +127,7 @@ static prints inspect(work *w)
 static bool launch(work *w, const char *step, int poison, bool replay, prints *outputs)
 {
     ug_say_step(step);
-    ug_bench_reset(&w->bench, poison);
+    reset_and_note(w, poison);
     const ug_launch passes = ug_bench_launch(&w->bench);
     if (replay) {
         w->bench.device->replay();
@@ -147,6 +177,30 @@ static void load(work *w, int file)
     ug_bench_load_inputs(&w->bench, w->files[file].data);
 }
 
+static bool has_untouched(const ug_job *job, bool everywhere)
+{
+    bool some = false, all = true;
+    for (const ug_job_tensor *t = job->tensors; t < job->tensors + job->num_tensors; t++) {
+        some |= t->untouched > 0;
+        all &= t->input || t->untouched == ug_tensor_count(&t->shape);
+    }
+    return everywhere ? all : some;
+}
+
+static bool check_reseeded(work *w, int seed, const prints *judged)
+{
+    prints other;
+    ug_bench_load_input(&w->bench, seed, w->files[UG_DECOY_FILE].data);
+    if (!launch(w, "the launch with another seed", UG_POISON, false, &other))
+        return false;
+    if (memcmp(judged, &other, sizeof other) == 0)
+        UG_ADD_LINE(w->outcome->faults, "it gave the same bits for another %s, so its draws would repeat at every step",
+                    w->bench.job->tensors[seed].name);
+    ug_bench_load_input(&w->bench, seed, w->files[UG_INPUT_FILE].data);
+    strncat(w->outcome->checks, " reseeded", sizeof w->outcome->checks - strlen(w->outcome->checks) - 1);
+    return true;
+}
+
 static bool check(work *w, prints *judged)
 {
     prints decoy, again;
@@ -156,15 +210,16 @@ static bool check(work *w, prints *judged)
     w->outcome->peak_bytes = ug_bench_peak_bytes(&w->bench);
     const bool replay = capture(w);
     load(w, UG_INPUT_FILE);
+    w->guards_untouched = has_untouched(w->bench.job, false) && !(w->bench.kernel->flags & UG_OWN_MEMORY);
     if (!launch(w, "the second launch", UG_POISON, replay, judged))
         return false;
     ug_say_chore("the saving of the outputs");
     ug_bench_save_outputs(&w->bench, w->files[UG_OUTPUT_FILE].data);
     w->outcome->saved = true;
     w->outcome->same_as_decoy = memcmp(&decoy, judged, sizeof decoy) == 0;
-    snprintf(w->outcome->checks, sizeof w->outcome->checks, "%s inputs second_launch%s%s",
+    snprintf(w->outcome->checks, sizeof w->outcome->checks, "%s inputs second_launch%s%s%s",
              w->bench.kernel->flags & UG_OWN_MEMORY ? "input_guards" : "poison guards", replay ? " graph" : "",
-             is_sound(w) ? " repeat" : "");
+             w->guards_untouched ? " untouched" : "", is_sound(w) ? " repeat" : "");
 
     if (!is_sound(w) || !launch(w, "the third launch", UG_POISON, false, &again))
         return false;
@@ -180,6 +235,9 @@ static bool check(work *w, prints *judged)
         "changed when outputs, scratch and guards held other bytes beforehand: something is read or left unwritten, "
         "or there is a race");
     w->outcome->peak_bytes = ug_bench_peak_bytes(&w->bench);
+    for (int t = 0; is_sound(w) && t < w->bench.job->num_tensors; t++)
+        if (w->bench.job->tensors[t].seeds && !check_reseeded(w, t, judged))
+            return false;
     return is_sound(w);
 }
 
@@ -192,6 +250,8 @@ static void time_it(work *w, const prints *judged)
 {
     ug_bench *bench = &w->bench;
     ug_error error;
+    if (w->guards_untouched)
+        reset_and_note(w, UG_POISON);
     const bool timed =
         ug_time(bench->device, ug_bench_launch(bench), reset, bench->job->method, &w->outcome->timings, &error);
     if (!timed)
@@ -213,6 +273,9 @@ static bool set_up(work *w, const ug_device *device, const ug_kernel *kernel, co
     if (!ug_bench_open(&w->bench, device, kernel, job))
         return end(w, UG_NOT_RUN, "the device has no room for buffers of ",
                    ug_show_bytes((double)ug_job_bytes(job)).text);
+    if (kernel->flags & UG_OWN_MEMORY && has_untouched(job, true))
+        return end(w, UG_NOT_RUN, "",
+                   "these inputs leave every output untouched, but the kernel makes its own outputs");
     ug_say_step("prepare");
     ug_bench_prepare(&w->bench);
     w->prepared = w->bench.status == UG_OK;

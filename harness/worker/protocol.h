@@ -47,7 +47,9 @@ typedef struct ug_job_tensor {
     bool unrepeatable; /* an output */
     int home;          /* the tensor whose buffer it uses: itself, an input, or the output that it is a view of */
     bool optional;
-    bool absent; /* from this case: it gets no buffer */
+    bool absent;       /* from this case: it gets no buffer */
+    bool seeds;        /* an input: the decoys' in its place must change the outputs */
+    int64_t untouched; /* the last elements of an output, whole rows, which the real inputs must leave alone */
 } ug_job_tensor;
 
 typedef struct ug_job {

@@ -10,7 +10,7 @@
 extern "C" {
 #endif
 
-enum { UG_MAX_PARAMS = 24, UG_MAX_TENSORS = 24, UG_MAX_POINTS = 24, UG_NO_AXIS = -1 };
+enum { UG_MAX_PARAMS = 24, UG_MAX_TENSORS = 24, UG_MAX_POINTS = 24, UG_NO_AXIS = -1, UG_AUTOMATIC = -1 };
 
 typedef struct ug_op ug_op;
 typedef struct ug_pattern ug_pattern;
@@ -147,7 +147,28 @@ struct ug_op {
     /* Optional: true where propagated budgets would be too wide to say anything, as over many steps of a recurrence.
      * Each output is then judged whole and statistically, against noisy reruns of the reference. */
     bool (*by_norm)(const ug_case *c);
+
+    /* Optional, where links are too simple: a tensor's dtype, or UG_NO_DTYPE if the case lacks it. Dims may be unset.
+     */
+    ug_dtype (*dtype_of)(const ug_case *c, int tensor);
+
+    /* Optional: sets params that saved tensors imply, unless the user has `stated` them. Both arrays are indexed like
+     * the signature; the tensors are as they were saved, or absent. */
+    void (*infer)(ug_case *c, const ug_tensor *saved, const bool *stated);
+
+    /* Needed if a bool's fallback is UG_AUTOMATIC: what that means in this case. */
+    double (*automatic)(const ug_case *c, int param);
+
+    /* Optional: how many of an output's elements, in whole rows from the first, are written. The rest must keep their
+     * bytes, and the reference does not expect them. */
+    int64_t (*written)(const ug_case *c, const ug_tensor *tensors, int tensor);
+
+    /* Optional: the input that seeds a kernel's own generator, if another seed must change its outputs; or -1. */
+    int (*random_state)(const ug_case *c, const ug_contract *contract);
 };
+
+/* A param, with what the op makes of "auto" in its place. */
+double ug_param_value(const ug_case *c, int param);
 
 /* For patterns. Values are rounded to the tensor's format. The bits depend on the seed, the case's id and the order of
  * the calls, and on nothing else. Filling an absent tensor does nothing. */
@@ -160,6 +181,10 @@ void ug_fill_scaled(ug_inputs *in, int tensor, int source, double factor); /* fr
 /* One element, with the tensor as a matrix; a vector is one row. */
 void ug_put(ug_inputs *in, int tensor, int64_t row, int64_t col, double value);
 double ug_get(const ug_inputs *in, int tensor, int64_t row, int64_t col);
+
+/* An element's very bits, such as a NaN's, by flat index; and the whole tensor. */
+void ug_put_bits(ug_inputs *in, int tensor, int64_t index, uint64_t bits);
+const ug_tensor *ug_filling(const ug_inputs *in, int tensor);
 
 /* A seeded integer in [0, count). */
 int64_t ug_draw(ug_inputs *in, int64_t count);

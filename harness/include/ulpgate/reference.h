@@ -52,7 +52,8 @@ ug_val ug_take(ug_ref *r, ug_val x, ug_span rows); /* as ug_load, of a table or 
 
 /* For plain C to branch on. */
 const ug_case *ug_case_in(const ug_ref *r);
-const ug_tensor *ug_input(const ug_ref *r, int tensor);
+const ug_contract *ug_contract_in(const ug_ref *r);
+const ug_tensor *ug_input(const ug_ref *r, int tensor); /* the others follow it, as in the signature */
 bool ug_allows(const ug_ref *r, int point);
 double ug_peek(ug_ref *r, ug_val x); /* the exact value of the first element */
 
