@@ -227,6 +227,92 @@ for _, shape in ipairs { { 256, 1024 }, { 777, 264 } } do
   newton_schulz { rows = rows, cols = cols, dtype = muon_dtypes, steps = { 1, 5 }, inputs = "normal", arch = "sm_90" }
 end
 
+-- The quantizers. Each mode meets every pattern in bf16, and each dtype meets it in the plainest mode.
+local gpus = { "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120" }
+local plain = { "normal", "peaks" }
+local every_way = { "row", "col", "both" }
+local noops = { "normal", "noop_1", "noop_2" }
+local function quantizer(op)
+  return function(spec)
+    spec.dtype = spec.dtype or "bf16"
+    sweeper(op)(spec)
+  end
+end
+
+local fp8 = quantizer("fp8_quantize")
+local scalings = { "current", "delayed", "1x128", "128x128" }
+local formats = { "e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz" }
+fp8 { rows = 12, cols = 256, scaling = scalings, format = formats }
+fp8 { rows = 12, cols = 256, scaling = scalings, dtype = { "f16", "f32" } }
+fp8 { rows = 256, cols = 256, scaling = "delayed", format = formats, dtype = { "bf16", "f16" }, inputs = "all_values" }
+fp8 { rows = 129, cols = 130, scaling = scalings, direction = { "col", "both" }, inputs = { "peaks", "specials" } }
+fp8 { rows = 1, cols = { 1, 3, 640 }, scaling = scalings, inputs = "normal" }
+fp8 { rows = 12, cols = 256, scaling = "current", pow2 = true }
+fp8 { rows = 12, cols = 256, scaling = { "1x128", "128x128" }, pow2 = false, dtype = { "bf16", "f16" } }
+fp8 { rows = 3, cols = 130, scaling = { "current", "1x128" }, amax_eps = 1e-4, inputs = { "zeros", "tiny", "spread" } }
+fp8 {
+  rows = 3,
+  cols = 130,
+  scaling = "delayed",
+  history = { 1, 2, 1024 },
+  margin = 3,
+  amax_algo = { "max", "most_recent" },
+  inputs = { "normal", "stale", "zeros" },
+}
+fp8 { rows = 33, cols = 136, scaling = scalings, direction = "both", strides = pitched, inputs = "normal" }
+fp8 { rows = 33, cols = 136, scaling = scalings, direction = "both", noop = true, inputs = noops }
+fp8 { rows = 1152, cols = 1664, scaling = scalings, direction = { "row", "both" }, inputs = plain, arch = gpus }
+
+local mxfp8, mxfp4, nvfp4 = quantizer("mxfp8_quantize"), quantizer("mxfp4_quantize"), quantizer("nvfp4_quantize")
+for _, blocked in ipairs { mxfp8, mxfp4, nvfp4 } do
+  local block = blocked == nvfp4 and 16 or 32
+  blocked { rows = 33, cols = 5 * block, dtype = dtypes }
+  blocked { rows = { 1, 129 }, cols = { block, 5 * block }, swizzle = { false, true }, inputs = "peaks" }
+  blocked { rows = 2 * block, cols = 3 * block, direction = { "col", "both" } }
+  blocked { rows = 160, cols = 160, direction = { "col", "both" }, swizzle = true, inputs = "peaks" }
+  blocked { rows = 256, cols = 256, dtype = { "bf16", "f16" }, inputs = { "all_values", "thresholds" } }
+  blocked { rows = 64, cols = 96, direction = "both", strides = pitched, dtype = dtypes, inputs = "normal" }
+  blocked { rows = 32, cols = 96, direction = "both", swizzle = true, noop = true, inputs = noops }
+  blocked { rows = 256, cols = 256, direction = "both", swizzle = true, arch = gpus }
+  blocked { rows = 1184, cols = 1664, direction = every_way, swizzle = true, inputs = plain, arch = gpus }
+end
+mxfp8 { rows = 33, cols = 160, format = "e5m2", scale_rule = { "up", "floor" } }
+mxfp8 { rows = 33, cols = 160, scale_rule = "floor" }
+mxfp8 { rows = 96, cols = 128, block_2d = true, direction = "both", inputs = { "peaks", "thresholds", "specials" } }
+mxfp8 { rows = 160, cols = 160, block_2d = true, direction = { "row", "col" }, swizzle = true, inputs = "peaks" }
+mxfp8 { rows = 129, cols = 416, scale_rule = { "up", "floor" }, dtype = "f32", inputs = "thresholds" }
+mxfp4 { rows = 33, cols = 160, scale_rule = "floor" }
+nvfp4 { rows = 48, cols = 80, block_2d = true, direction = "both", amax = true }
+nvfp4 { rows = 144, cols = 80, block_2d = true, direction = { "row", "col" }, swizzle = true, inputs = "peaks" }
+nvfp4 { rows = 33, cols = 80, row_scaled = true, amax = true }
+nvfp4 { rows = 144, cols = 80, row_scaled = true, direction = { "col", "both" }, inputs = plain }
+nvfp4 { rows = 48, cols = 80, rht = true, direction = every_way, amax = true }
+nvfp4 { rows = 48, cols = 80, rht = true, rht_signs = { 0, 0x8001 }, block_2d = { false, true }, inputs = "normal" }
+nvfp4 { rows = 33, cols = 80, stochastic = true, dtype = { "bf16", "f32" } }
+nvfp4 { rows = 144, cols = 80, stochastic = true, rht = true, direction = "both", swizzle = true, inputs = "normal" }
+-- Enough draws for the test of bias: over 2^16 in all, and then over 2^16 in each of its bins.
+nvfp4 { rows = 256, cols = 320, stochastic = true, inputs = "between" }
+nvfp4 { rows = 4096, cols = 4096, stochastic = true, direction = "both", inputs = "between", arch = gpus }
+
+local dequantize = quantizer("dequantize")
+local ways, blocked_schemes = { "row", "col" }, { "mxfp8", "mxfp4", "nvfp4" }
+dequantize { rows = 64, cols = 160, scheme = { "mxfp8", "mxfp4" }, direction = ways, dtype = dtypes }
+dequantize { rows = 48, cols = 80, scheme = "nvfp4", direction = ways, amax = true, dtype = dtypes }
+dequantize { rows = 48, cols = 80, scheme = "nvfp4", direction = ways, row_scaled = true, inputs = "normal" }
+dequantize { rows = 160, cols = 160, scheme = blocked_schemes, direction = ways, swizzle = true, inputs = "normal" }
+dequantize { rows = { 1, 129 }, cols = 32, scheme = blocked_schemes, swizzle = { false, true }, inputs = "normal" }
+dequantize { rows = 256, cols = 256, format = { "e4m3", "e5m2" }, dtype = dtypes, inputs = "all_codes" }
+dequantize { rows = 3, cols = 130, scheme = "fp8", format = formats, scaling = { "current", "1x128" }, dtype = dtypes }
+dequantize { rows = 129, cols = 130, scheme = "fp8", scaling = scalings, direction = ways, inputs = "normal" }
+dequantize { rows = 64, cols = 96, scheme = blocked_schemes, direction = ways, strides = pitched, inputs = "normal" }
+
+local requantize = quantizer("group_requantize")
+requantize { rows = 128, cols = 128, groups = 1, format = { "e4m3", "e5m2" }, y = true }
+requantize { rows = 384, cols = 256, groups = 6, sizes = "gaps", inputs = "normal" }
+requantize { rows = 512, cols = 128, groups = 3, sizes = { "spare", "empty" }, y = true, inputs = "normal" }
+requantize { rows = 256, cols = 128, groups = 2, y = true, strides = pitched, inputs = "normal" }
+requantize { rows = 4096, cols = 640, groups = { 7, 300 }, sizes = { "uneven", "spare" }, y = true, arch = gpus }
+
 -- Defects of the kernels in `--plugin upstream`. docs/upstream.md has the smallest input of each.
 local function defect(kernels, cases, reason)
   for _, kernel in ipairs(kernels) do

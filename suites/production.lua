@@ -71,3 +71,16 @@ sweep {
   rows = { llama.kv_heads * llama.head_dim, llama.hidden, llama.width },
   cols = llama.hidden,
 }
+
+-- The quantizers, on one matrix that is five times an H100's cache.
+local function quantizer(op, spec)
+  spec.op, spec.rows, spec.cols = op, 16384, 8192
+  sweep(spec)
+end
+quantizer("fp8_quantize", { scaling = { "current", "delayed", "1x128", "128x128" } })
+for _, op in ipairs { "mxfp8_quantize", "mxfp4_quantize", "nvfp4_quantize" } do
+  quantizer(op, {})
+  quantizer(op, { direction = "both", swizzle = true })
+end
+quantizer("dequantize", { scheme = { "mxfp8", "nvfp4" } })
+quantizer("group_requantize", { groups = 32 })

@@ -6,6 +6,7 @@ from collections import defaultdict
 
 HOST = ["--backend", "host"]
 HONEST = {"portable", "portable_in_place", "portable_skip", "portable_two_pass", "twin"}
+HONEST |= {"portable_own_rng", "portable_separate", "portable_te"}
 ONLY_IN_HUGE = {"rms_offset_i32"}
 
 
@@ -27,7 +28,8 @@ def test_smoke_passes_and_is_timed(ulpgate):
     for result in results:
         assert (result["verdict"], result["coverage"], result["method"]) == ("pass", 1, "emulated")
         assert 0 < result["time_q1_ns"] <= result["time_ns"] <= result["time_q3_ns"]
-        assert {"poison", "guards", "inputs", "second_launch", "repeat", "budget"} <= set(result["checks"].split())
+        assert {"poison", "guards", "inputs", "second_launch", "repeat"} <= set(result["checks"].split())
+        assert ("bits" if result["engine"] == "bits" else "budget") in result["checks"].split()
 
 
 def test_edges_passes_honest_kernels_and_rejects_each_fault(ulpgate):
@@ -39,7 +41,7 @@ def test_edges_passes_honest_kernels_and_rejects_each_fault(ulpgate):
             assert seen == {"pass"}, (op, kernel)
         else:
             assert seen - {"pass"} == {"fail"}, (op, kernel)
-    assert {r["engine"] for r in results} == {"mpfr", "fast"}
+    assert {r["engine"] for r in results} == {"mpfr", "fast", "bits"}
 
 
 def test_edges_passes_with_warps_of_64(ulpgate):

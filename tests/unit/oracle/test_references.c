@@ -44,6 +44,11 @@ static const char *const shapes[] = {
     "newton_schulz %s %s rows=4 cols=3 steps=1 coefficients=simple eps=0.01",
     "newton_schulz %s %s rows=2 cols=2 steps=1 triples=2",
     "newton_schulz %s %s rows=2 cols=5 steps=0",
+    "fp8_quantize %s %s rows=2 cols=3 scaling=delayed direction=both",
+    "mxfp8_quantize %s %s rows=1 cols=32",
+    "mxfp4_quantize %s %s rows=1 cols=32",
+    "nvfp4_quantize %s %s rows=1 cols=32 stochastic=true",
+    "dequantize %s %s rows=1 cols=32",
 };
 
 static sample *evaluated(ug_case c, const char *first, const double *a, const char *second, const double *b)
