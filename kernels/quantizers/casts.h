@@ -78,9 +78,12 @@ struct Fp8 {
     bool fnuz;
 };
 
-SIMT_DEVICE constexpr Fp8 e4m3()
+constexpr Fp8 e4m3_format = {3, 7, 448, false};
+
+/* Device code cannot refer to the constant itself. */
+SIMT_DEVICE Fp8 e4m3()
 {
-    return {3, 7, 448, false};
+    return {e4m3_format.mantissa_bits, e4m3_format.bias, e4m3_format.largest, e4m3_format.fnuz};
 }
 
 inline Fp8 fp8_format(const Call &call)
@@ -91,7 +94,7 @@ inline Fp8 fp8_format(const Call &call)
         return {3, 8, 240, true};
     if (call.chose("format", "e5m2fnuz"))
         return {2, 16, 57344, true};
-    return {3, 7, 448, false};
+    return e4m3_format;
 }
 
 /* Adding a power of two whose ulp is the format's step at |v| rounds |v|, and leaves the count of steps in the low
@@ -130,7 +133,9 @@ template <class Line>
 SIMT_DEVICE uint32_t e2m1_size(Line line)
 {
     constexpr float base = 0x1p23f;
-    return bits_of(fminf(fminf(line(2.0f, base), line(1.0f, base + 2)), fminf(line(0.5f, base + 4), base + 7)));
+    const uint32_t lines =
+        least(bits_of(line(2.0f, base)), bits_of(line(1.0f, base + 2)), bits_of(line(0.5f, base + 4)));
+    return lines < bits_of(base + 7) ? lines : bits_of(base + 7);
 }
 
 /* Packs e2m1_size of each element with its sign. The exponents of the sizes sum to a constant. */
@@ -192,16 +197,15 @@ struct SoftwareCasts {
      * is 128 whose ulp is 1. */
     static SIMT_DEVICE Codes<4> e2m1_of_bf16(const Run<bf16> &x, float power_of_two)
     {
-        constexpr uint32_t both = 0x10001, minus_zero = 0x8000 * both, six = 0x40c0 * both, base = 0x4300 * both;
+        constexpr uint32_t both = 0x10001, minus_zero = 0x8000 * both, base = 0x4300 * both;
         constexpr uint32_t two = 0x4000 * both, one = 0x3f80 * both, half = 0x3f00 * both;
         const uint32_t factor = pick_bytes(bits_of(power_of_two), 0, 0x3232);
         uint32_t v[8], sizes[8], quads[4];
         EACH_BELOW (8, i) {
             v[i] = fma_pairs(bf16{}, x.at[i], factor, minus_zero);
-            const uint32_t t = smaller_sizes(bf16{}, v[i], six);
-            sizes[i] =
-                smaller_sizes(bf16{}, fma_pairs(bf16{}, t, two, base), fma_pairs(bf16{}, t, one, base + 2 * both));
-            sizes[i] = smaller_sizes(bf16{}, sizes[i], fma_pairs(bf16{}, t, half, base + 4 * both));
+            const uint32_t t = abs_pairs(bf16{}, v[i]), seven = base + 7 * both;
+            sizes[i] = least_pairs(fma_pairs(bf16{}, t, two, base), fma_pairs(bf16{}, t, one, base + 2 * both), seven);
+            sizes[i] = least_pairs(sizes[i], fma_pairs(bf16{}, t, half, base + 4 * both), seven);
         }
         EACH_BELOW (4, i) {
             const uint32_t signs = pick_bytes(v[2 * i], v[2 * i + 1], 0x7531) >> 4;

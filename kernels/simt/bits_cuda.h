@@ -3,6 +3,9 @@
 
 #include "simt/target_cuda.h"
 
+#define SIMT_CONSTANT const __grid_constant__
+#define SIMT_ROLLED _Pragma("unroll 1")
+
 namespace simt
 {
 
@@ -45,6 +48,21 @@ SIMT_DEVICE float plus_floor(float whole, float x, float power_of_two)
     return __fmaf_rd(x, power_of_two, whole);
 }
 
+SIMT_DEVICE uint32_t least(uint32_t a, uint32_t b, uint32_t c)
+{
+    return __vimin3_u32(a, b, c);
+}
+
+SIMT_DEVICE uint32_t least_pairs(uint32_t a, uint32_t b, uint32_t c)
+{
+    return __vimin3_u16x2(a, b, c);
+}
+
+SIMT_DEVICE uint32_t abs_pairs(bf16, uint32_t a)
+{
+    return bit_cast<uint32_t>(__habs2(bit_cast<__nv_bfloat162>(a)));
+}
+
 template <bool keeps_nan>
 SIMT_DEVICE uint32_t larger_sizes(float, uint32_t a, uint32_t b)
 {
@@ -55,14 +73,22 @@ SIMT_DEVICE uint32_t larger_sizes(float, uint32_t a, uint32_t b)
 template <bool keeps_nan, class T>
 SIMT_DEVICE uint32_t larger_sizes(T, uint32_t a, uint32_t b)
 {
-    using Pair = std::conditional_t<std::is_same_v<T, bf16>, __nv_bfloat162, __half2>;
+    constexpr bool is_bf16 = std::is_same_v<T, bf16>;
+#if __CUDA_ARCH__ >= 860
+    if constexpr (is_bf16 && keeps_nan)
+        asm("max.NaN.xorsign.abs.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    else if constexpr (is_bf16)
+        asm("max.xorsign.abs.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    else if constexpr (keeps_nan)
+        asm("max.NaN.xorsign.abs.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    else
+        asm("max.xorsign.abs.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+#else
+    using Pair = std::conditional_t<is_bf16, __nv_bfloat162, __half2>;
     const Pair x = __habs2(bit_cast<Pair>(a)), y = __habs2(bit_cast<Pair>(b));
     return bit_cast<uint32_t>(keeps_nan ? __hmax2_nan(x, y) : __hmax2(x, y));
-}
-
-SIMT_DEVICE uint32_t smaller_sizes(bf16, uint32_t a, uint32_t b)
-{
-    return bit_cast<uint32_t>(__hmin2(__habs2(bit_cast<__nv_bfloat162>(a)), __habs2(bit_cast<__nv_bfloat162>(b))));
+#endif
 }
 
 SIMT_DEVICE uint32_t fma_pairs(bf16, uint32_t a, uint32_t b, uint32_t c)

@@ -3,6 +3,9 @@
 
 #include "simt/target_host.h"
 
+#define SIMT_CONSTANT const /* before a kernel's parameter that is indexed at run time, lest each thread copy it */
+#define SIMT_ROLLED         /* before a loop whose body is to be compiled once */
+
 namespace simt
 {
 
@@ -59,7 +62,23 @@ inline float plus_floor(float whole, float x, float power_of_two)
     return whole + std::floor(x * power_of_two);
 }
 
-/* max(|a|, |b|) for each element of T in a word. A NaN wins if keeps_nan, and loses otherwise. */
+inline uint32_t least(uint32_t a, uint32_t b, uint32_t c)
+{
+    return std::min({a, b, c});
+}
+
+/* The same for each half of a word. */
+inline uint32_t least_pairs(uint32_t a, uint32_t b, uint32_t c)
+{
+    return least(a & 0xffff, b & 0xffff, c & 0xffff) | least(a >> 16, b >> 16, c >> 16) << 16;
+}
+
+inline uint32_t abs_pairs(bf16, uint32_t a)
+{
+    return a & 0x7fff7fff;
+}
+
+/* max(|a|, |b|) for each element of T in a word, with any sign. A NaN wins if keeps_nan, and loses otherwise. */
 template <bool keeps_nan, class T>
 uint32_t larger_sizes(T, uint32_t a, uint32_t b)
 {
@@ -69,13 +88,7 @@ uint32_t larger_sizes(T, uint32_t a, uint32_t b)
         const uint32_t x = a >> shift & size_mask, y = b >> shift & size_mask;
         return (!keeps_nan && std::max(x, y) > inf ? std::min(x, y) : std::max(x, y)) << shift;
     };
-    return sizeof(T) == 4 ? larger(0) : larger(0) | larger(16);
-}
-
-/* min(|a|, |b|) for each of a pair. A NaN loses. */
-inline uint32_t smaller_sizes(bf16, uint32_t a, uint32_t b)
-{
-    return std::min(a & 0x7fff, b & 0x7fff) | std::min(a & 0x7fff0000, b & 0x7fff0000);
+    return sizeof(T) == 4 ? larger(0) : larger(0) | larger(16) | ((a ^ b) & 0x80008000);
 }
 
 /* a * b + c for each of a pair, with a positive NaN. Here it rounds to f32 first, so the caller must see that a sum

@@ -1,0 +1,179 @@
+/* group_requantize, fused and as its three separate steps. Sizes are multiples of 128, so a tile lies in one group. A
+ * small kernel first tells each band of 128 rows which that is. */
+#pragma once
+
+#include "quantizers/dequantize.h"
+#include "quantizers/mx.h"
+
+namespace quantizers
+{
+
+struct alignas(8) Group {
+    int first_row, rows;
+};
+
+constexpr int tile_blocks = tile_side / mx_block;
+
+/* The tensors that are not codes or y. */
+struct Grouped {
+    const Group *groups; /* of each band */
+    Gate gate;           /* closed for the spare rows */
+    Scales<uint8_t> scales, swizzled;
+    uint8_t *scale_col;
+
+    /* The scales of a group's columns. Blocks count from its first row. */
+    SIMT_DEVICE Scales<uint8_t> of_columns(Group group) const
+    {
+        const int cols = scales.num_blocks * mx_block, first_block = group.first_row / mx_block;
+        Scales<uint8_t> tiles = swizzled;
+        tiles.data = scale_col + int64_t(first_block) * cols;
+        tiles.num_lines = cols;
+        tiles.num_blocks = group.rows / mx_block;
+        return tiles;
+    }
+};
+
+/* A thread for each band, which walks all the sizes. */
+static SIMT_KERNEL(tile_threads) void find_groups(const int64_t *sizes, int num_groups, Group *groups, float *spare,
+                                                  int num_bands)
+{
+    const int band = int(block_idx()) * tile_threads + thread_idx();
+    int *staged = static_cast<int *>(shared_memory());
+    Group found = {0, 0};
+    int first_row = 0;
+    for (int first = 0; first < num_groups; first += tile_threads) {
+        staged[thread_idx()] = first + thread_idx() < num_groups ? int(sizes[first + thread_idx()]) : 0;
+        barrier();
+        for (int i = 0; i < Min{}(tile_threads, num_groups - first); i++) {
+            if (unsigned(band * tile_side - first_row) < unsigned(staged[i]))
+                found = {first_row, staged[i]};
+            first_row += staged[i];
+        }
+        barrier();
+    }
+    if (band < num_bands) {
+        groups[band] = found;
+        spare[band] = found.rows == 0 ? 1 : 0;
+    }
+}
+
+/* Threads load their codes as patches of columns, straight from memory. The tile's 512 scales are swizzled on their way
+ * to shared memory. w exists only in registers. */
+template <class Casts>
+static SIMT_KERNEL(tile_threads, 2) void requantize_tiles(Lines<uint8_t> q, Fp8 format, Grouped grouped, Lines<bf16> y,
+                                                          Mx<Casts, 8> recipe, Tiling tiling)
+{
+    const Place corner = tiling.corner(int(block_idx())), seat = seat_across();
+    Place place = corner.flipped() + seat;
+    const Group group = grouped.groups[corner.line / tile_side];
+    const int row = thread_idx() / 2, block = thread_idx() % 2 * 2;
+    const uint8_t *from = grouped.scales.at(corner.line + row, corner.start / mx_block + block);
+    const uint8_t bytes[] = {from[0], from[1]};
+    const Patch<Codes<8>> codes = load_patch<Codes<8>, true>(q, place);
+    prefetch_tile(q.crossed(), tiling);
+    if (group.rows == 0)
+        return;
+
+    float *factors = static_cast<float *>(shared_memory());
+    EACH_BELOW (2, i) {
+        grouped.swizzled.at(corner.line + row, corner.start / mx_block + block)[i] = bytes[i];
+        factors[(block + i) * tile_side + row] = e8m0_value(bytes[i]);
+    }
+    barrier();
+    const auto own = bit_cast<Values>(load_wide<run_size>(factors + seat.line / mx_block * tile_side + seat.start));
+
+    Patch<Run<float>> w;
+    EACH_LINE (i) {
+        const Values c = Casts::fp8_values(codes.at[i], format);
+        EACH_BELOW (run_size, k)
+            w.at[i].at[k] = bits_of(rounded_product(c.at[k], own.at[k]));
+    }
+    if (y.data) {
+        Patch<Run<bf16>> narrowed;
+        EACH_LINE (i)
+            narrowed.at[i] = run_of<bf16>(values_of<float>(w.at[i]));
+        store_patch<true>(y, place, narrowed);
+    }
+    recipe.format = e4m3(); /* as they were, but now the compiler knows */
+    recipe.square = false;
+    recipe.q.data += group.first_row * recipe.q.pitch;
+    recipe.scales = grouped.of_columns(group);
+    place.start -= group.first_row;
+    recipe.template take<float>(w, Site{place, 0, seat, nullptr});
+}
+
+/* The third separate step: both arrays of scales, from their plain layouts. A thread moves 4 bytes of one of them. */
+static SIMT_KERNEL(tile_threads) void swizzle_scales(Grouped grouped, Scales<uint8_t> by_cols, Tiling tiling)
+{
+    const Place corner = tiling.corner(int(block_idx()));
+    const Group group = grouped.groups[corner.line / tile_side];
+    if (group.rows == 0)
+        return;
+    const int row = corner.line + thread_idx() % tile_side, col = corner.start + thread_idx() % tile_side;
+    const bool of_rows = thread_idx() < tile_side;
+    const uint8_t *from =
+        of_rows ? grouped.scales.at(row, corner.start / mx_block) : by_cols.at(col, corner.line / mx_block);
+    uint8_t *to = of_rows ? grouped.swizzled.at(row, corner.start / mx_block)
+                          : grouped.of_columns(group).at(col, (corner.line - group.first_row) / mx_block);
+    Chunk<1> word = {};
+    EACH_BELOW (tile_blocks, i)
+        word.at[0] |= uint32_t(from[i * (of_rows ? 1 : by_cols.block_pitch)]) << 8 * i;
+    store_chunk(to, word);
+}
+
+static inline Grouped find_bands(Call &call)
+{
+    const int64_t rows = call.integer("rows"), bands = rows / tile_side;
+    Group *groups = call.scratch<Group>(bands);
+    float *spare = call.scratch<float>(bands);
+    call.launch(find_groups, {ceil_div(bands, tile_threads), tile_threads, tile_threads * sizeof(int)},
+                call.data<int64_t>("group_sizes"), int(call.integer("groups")), groups, spare, int(bands));
+    return {groups,
+            {spare, 1},
+            Scales<uint8_t>::plain(call.matrix<uint8_t>("scale")),
+            Scales<uint8_t>::tiled(call.data<uint8_t>("scale_swizzled"), rows, call.integer("cols") / mx_block),
+            call.data<uint8_t>("scale_col")};
+}
+
+template <class Casts>
+static Mx<Casts, 8> column_recipe(Call &call, bool as_te)
+{
+    return {.format = e4m3_format,
+            .rule = MxRule::of(e4m3_format.largest, false, as_te),
+            .q = code_lines(call, Direction::col, 8, true)};
+}
+
+template <class Casts>
+static void requantize_fused(Call &call, bool as_te, const Tuning &tuning)
+{
+    const Grouped grouped = find_bands(call);
+    const Tiling tiling(call, false, true, true, tuning);
+    const Lines<bf16> y = call.has("y") ? Lines<bf16>(call.matrix<bf16>("y"), true) : Lines<bf16>{};
+    call.launch(requantize_tiles<Casts>, {tiling.count, tile_threads, tile_blocks * tile_side * sizeof(float)},
+                code_lines(call, Direction::row, 8, true), fp8_format(call), grouped, y,
+                column_recipe<Casts>(call, as_te), tiling);
+}
+
+/* Dequantizes to bf16, quantizes the columns, and swizzles. That is the contract `te_fast`. */
+template <class Casts>
+static void requantize_separately(Call &call, const Tuning &tuning)
+{
+    const int64_t rows = call.integer("rows"), cols = call.integer("cols");
+    const Grouped grouped = find_bands(call);
+    const Matrix<bf16> w =
+        call.has("y") ? call.matrix<bf16>("y") : Matrix<bf16>{call.scratch<bf16>(rows * cols), rows, cols, cols};
+    const Decoder<Casts, 8, bf16> decoder = {code_lines(call, Direction::row, 8),
+                                             {w, false},
+                                             {.kind = Decoding::e8m0, .bytes = grouped.scales, .log_block = 5},
+                                             fp8_format(call)};
+    const Tiling by_rows(call, true, false, false, tuning), by_cols(call, false, true, true, tuning);
+    call.launch(decode_rows<Casts, 8, bf16>, {by_rows.count, tile_threads}, decoder, by_rows, grouped.gate);
+
+    Mx<Casts, 8> recipe = column_recipe<Casts>(call, true);
+    recipe.scales =
+        Scales<uint8_t>::plain({call.scratch<uint8_t>(rows / mx_block * cols), rows / mx_block, cols, cols}, true);
+    launch_tiles(call, w, by_cols, grouped.gate, Recipes<Mx<Casts, 8>>{{recipe, recipe}});
+    call.launch(swizzle_scales, {by_cols.count, tile_threads}, grouped, recipe.scales, by_cols);
+}
+
+} // namespace quantizers
