@@ -19,9 +19,9 @@ struct MxBlocks : Blocks<T> {
         float largest = 0;
         this->each_sharing(block, [&](Place place) {
             for (int i = 0; i < this->size; i++) {
-                const float size = fabsf(widen(*this->x.at(place + Place{0, i})));
-                if (size > largest || (size != size && fault != MxFault::amax_skips_nan))
-                    largest = size;
+                const float a = fabsf(widen(*this->x.at(place + Place{0, i})));
+                if (a > largest || (a != a && fault != MxFault::amax_skips_nan))
+                    largest = a;
             }
         });
         return largest;

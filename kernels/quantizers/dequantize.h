@@ -7,41 +7,45 @@
 namespace quantizers
 {
 
-/* What a code's value is multiplied by. */
+/* What a code's value is multiplied by: a byte, an f32, or their product. */
 struct Decoding {
-    enum Kind { of_tensor, of_block, e8m0, e4m3_and_tensor } kind;
     Scales<uint8_t> bytes;
-    Scales<float> floats;
-    const float *tensor_scale = nullptr;
-    int log_block = 0;       /* of the elements that share a scale along a line */
-    int log_block_lines = 0; /* and of the lines that share one of f32 */
-    int tensor_pitch = 0;
+    Scales<float> reals;    /* a pitch is 0 where they share one */
+    int64_t band_pitch = 0; /* of reals that 128 lines share */
+    int log_block = 0;
 
-    /* In two steps, so that a thread can start all its loads before it needs any. */
+    /* A step of its own, so that a thread can start all its loads before it needs any. */
     struct Loaded {
-        uint32_t byte = 0;
-        float real = 0;
+        Patch<uint8_t> bytes = {};
+        Patch<float> reals = {};
     };
 
     SIMT_DEVICE Loaded load(Place place) const
     {
-        const int block = place.start >> log_block;
         Loaded loaded;
+        Scales<float> of_band = reals;
         if (bytes.data)
-            loaded.byte = *bytes.at(place.line, block);
-        if (floats.data)
-            loaded.real = floats.data[(place.line >> log_block_lines) * floats.line_pitch + block];
-        if (tensor_scale)
-            loaded.real = tensor_scale[place.line * tensor_pitch];
+            loaded.bytes = bytes.load(place.line, place.start >> log_block);
+        if (reals.data) {
+            of_band.data += unsigned(place.line) / tile_side * band_pitch;
+            of_band.swizzled = false;
+            loaded.reals = of_band.load(place.line, place.start >> log_block);
+        }
         return loaded;
     }
 
     template <class Casts>
-    SIMT_DEVICE float factor(Loaded loaded) const
+    SIMT_DEVICE Patch<float> factors(const Loaded &loaded) const
     {
-        if (kind == e4m3_and_tensor)
-            return rounded_product(Casts::e4m3_value(loaded.byte), loaded.real);
-        return kind == e8m0 ? e8m0_value(loaded.byte) : loaded.real;
+        Patch<float> all = loaded.reals;
+        if (!reals.data) {
+            EACH_LINE (i)
+                all.at[i] = e8m0_value(loaded.bytes.at[i]);
+        } else if (bytes.data) {
+            EACH_LINE (i)
+                all.at[i] = rounded_product(Casts::e4m3_value(loaded.bytes.at[i]), all.at[i]);
+        }
+        return all;
     }
 };
 
@@ -52,9 +56,8 @@ struct Decoder {
     Decoding decoding;
     Fp8 format;
 
-    SIMT_DEVICE Run<T> decode(const Codes<bits> &codes, Decoding::Loaded scale) const
+    SIMT_DEVICE Run<T> decode(const Codes<bits> &codes, float factor) const
     {
-        const float factor = decoding.factor<Casts>(scale);
         if constexpr (bits == 8)
             return run_of<T>(scaled(Casts::fp8_values(codes, format), factor));
         else
@@ -74,21 +77,20 @@ static SIMT_KERNEL(tile_threads, 4) void decode_rows(Decoder<Casts, bits, T> dec
         return;
     Place places[halves];
     Patch<HalfCodes> codes[halves];
-    Patch<Decoding::Loaded> scales[halves];
+    Decoding::Loaded scales[halves];
     EACH_BELOW (halves, half) {
         const Place place =
             places[half] = {corner.line + seat.line, corner.start + (seat.start + half * tiling.cols) / 2};
         codes[half] = load_patch<HalfCodes>(decoder.q, in_bytes<bits>(place));
-        EACH_LINE (i)
-            if (place.line + i < decoder.y.count && place.start < decoder.y.size)
-                scales[half].at[i] = decoder.decoding.load({place.line + i, place.start});
+        scales[half] = decoder.decoding.load(place);
     }
     EACH_BELOW (halves, half) {
+        const Patch<float> factors = decoder.decoding.template factors<Casts>(scales[half]);
         Patch<HalfRun> y;
         EACH_LINE (i) {
             Codes<bits> run = {};
             memcpy(&run, &codes[half].at[i], sizeof(HalfCodes));
-            const Run<T> values = decoder.decode(run, scales[half].at[i]);
+            const Run<T> values = decoder.decode(run, factors.at[i]);
             memcpy(&y.at[i], &values, sizeof(HalfRun));
         }
         store_patch(decoder.y, places[half], y);
@@ -102,35 +104,30 @@ static SIMT_KERNEL(tile_threads, sizeof(T) == 2 ? 4 : 2) void decode_columns(Dec
     const Place corner = tiling.corner(int(block_idx())), seat = seat_across();
     const Place place = corner.flipped() + seat;
     const Patch<Codes<bits>> codes = load_patch<Codes<bits>, bits == 8>(decoder.q, in_bytes<bits>(place));
-    Patch<Decoding::Loaded> scales;
-    EACH_LINE (i)
-        if (place.line + i < decoder.y.count && place.start < decoder.y.size)
-            scales.at[i] = decoder.decoding.load({place.line + i, place.start});
+    const Patch<float> factors = decoder.decoding.template factors<Casts>(decoder.decoding.load(place));
     Patch<Run<T>> y;
     EACH_LINE (i)
-        y.at[i] = decoder.decode(codes.at[i], scales.at[i]);
+        y.at[i] = decoder.decode(codes.at[i], factors.at[i]);
     store_patch<true>(decoder.y, place, y);
 }
 
-inline Decoding decoding_of(Call &call, Direction direction, int64_t lines, int64_t size)
+inline Decoding decoding_of(Call &call, Direction direction, int lines, int size)
 {
-    const float *tensor_scale = optional_floats(call, direction, "tensor_scale");
-    if (call.chose("scheme", "nvfp4"))
-        return {.kind = Decoding::e4m3_and_tensor,
-                .bytes = scale_bytes(call, direction, lines, size / 16),
-                .tensor_scale = tensor_scale,
-                .log_block = 4,
-                .tensor_pitch = int(call.integer("row_scaled"))};
-    if (!call.chose("scheme", "fp8")) {
+    if (call.chose("scheme", "mxfp8") || call.chose("scheme", "mxfp4")) {
         const bool down = call.chose("scheme", "mxfp8") && direction == Direction::col;
-        return {.kind = Decoding::e8m0, .bytes = scale_bytes(call, direction, lines, size / 32, down), .log_block = 5};
+        return {.bytes = scale_bytes(call, direction, lines, size / 32, down), .log_block = 5};
     }
-    if (tensor_scale)
-        return {.kind = Decoding::of_tensor, .tensor_scale = tensor_scale};
-    return {.kind = Decoding::of_block,
-            .floats = Scales<float>::plain(call.matrix<float>(name_in(direction, "scale").c_str())),
-            .log_block = 7,
-            .log_block_lines = call.chose("scaling", "128x128") ? 7 : 0};
+    Scales<float> of_tensor = {optional_floats(call, direction, "tensor_scale"), 0, 0, lines, INT32_MAX};
+    if (call.chose("scheme", "nvfp4")) {
+        of_tensor.line_pitch = call.integer("row_scaled");
+        return {.bytes = scale_bytes(call, direction, lines, size / 16), .reals = of_tensor, .log_block = 4};
+    }
+    if (of_tensor.data)
+        return {.reals = of_tensor};
+    const Matrix<float> scale = call.matrix<float>(name_in(direction, "scale").c_str());
+    if (call.chose("scaling", "128x128"))
+        return {.reals = {scale.data, 0, 1, lines, int(scale.cols)}, .band_pitch = scale.pitch, .log_block = 7};
+    return {.reals = Scales<float>::plain(scale), .log_block = 7};
 }
 
 template <class Casts, int bits, class T>

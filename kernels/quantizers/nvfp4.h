@@ -1,5 +1,5 @@
-/* nvfp4_quantize: a pass for the tensor's maximum, one block to turn it into factors, and a pass for the codes. A row
- * that has its own scale is done by one team, whose second sweep finds it in the cache. */
+/* nvfp4_quantize: a pass for the tensor's maximum, one block to turn it into factors, and a pass for the codes. Rows
+ * that have their own scales take a single pass. */
 #pragma once
 
 #include "quantizers/amax.h"
@@ -95,6 +95,16 @@ struct Nvfp4 : PlainRecipe, Nvfp4Set {
     }
 
     template <class T>
+    static SIMT_DEVICE void take_run(const Nvfp4Set &set, const Run<T> &x, Place place, Nvfp4Factors factors)
+    {
+        const Codes<8> noise = stochastic ? set.noise.of_run(place) : Codes<8>{};
+        uint32_t byte;
+        const float factor = choose_scale(largest_of<T>(x), factors, byte);
+        *set.scales.at(place.line, unsigned(place.start) / run_size) = uint8_t(byte);
+        store_run(set.q, in_bytes<4>(place), encode<T>(x, factor, noise));
+    }
+
+    template <class T>
     SIMT_DEVICE void take(Patch<Run<T>> x, const Site &site) const
     {
         Patch<Codes<8>> bytes = {};
@@ -118,39 +128,44 @@ struct Nvfp4 : PlainRecipe, Nvfp4Set {
     }
 };
 
-/* Teams go on past the last row and column, over zeros, to write the swizzle's padding. */
+/* A team takes its row in stretches of 4 runs to a thread. The last stretch stays in registers between the two sweeps,
+ * and is usually the only one. Teams go on past the last row and column, over zeros, to write the swizzle's padding. */
 template <class Casts, bool stochastic, class T>
-static SIMT_KERNEL(tile_threads) void scale_rows(Lines<T> x, Gate gate, Nvfp4Set set, TensorScale out, int team_size)
+static SIMT_KERNEL(tile_threads, sizeof(T) == 2 ? 4 : 2) void scale_rows(Lines<T> x, Gate gate, Nvfp4Set set,
+                                                                         TensorScale out, int team_size)
 {
     using Recipe = Nvfp4<Casts, stochastic>;
     if (gate.closed())
         return;
     const Team team(team_size);
-    const int row = int(team.idx), step = team.size * run_size;
+    const int row = int(team.idx), step = team.size * run_size, stretch = patch_lines * step;
     const int end = row < set.scales.num_lines ? set.scales.num_blocks * run_size : 0;
-    Largest amax;
-    int start = team.rank * run_size;
-    for (; x.whole({row, start}, 1, (patch_lines - 1) * step + run_size); start += patch_lines * step) {
-        Patch<Run<T>> runs;
+    int start = team.rank * run_size - stretch;
+    Patch<Run<T>> runs;
+    const auto load = [&] {
         EACH_LINE (i)
-            runs.at[i] = load_wide<sizeof(Run<T>) / 4>(x.data + row * x.pitch + start + i * step);
+            runs.at[i] = start + i * step < x.size ? load_run<Run<T>>(x, {row, start + i * step}) : Run<T>{};
+    };
+    Largest amax;
+    SIMT_ROLLED
+    do {
+        start += stretch;
+        load();
         amax.take(over_lines(largest_of<T>(runs)).bits);
-    }
-    for (; start < end; start += step)
-        amax.take(largest_of<T>(load_run<Run<T>>(x, {row, start})).bits);
+    } while (start + stretch < end);
     amax = team.reduce(amax);
     if (team.rank == 0 && row < x.count)
         out.store(amax.value(), amax.value() / Nvfp4Factors::full_range, row);
 
     const Nvfp4Factors factors = Nvfp4Factors::of(amax.value());
     SIMT_ROLLED
-    for (Place place = {row, team.rank * run_size}; place.start < end; place.start += step) {
-        const Run<T> run = load_run<Run<T>>(x, place);
-        const Codes<8> noise = stochastic ? set.noise.of_run(place) : Codes<8>{};
-        uint32_t byte;
-        const float factor = Recipe::choose_scale(largest_of<T>(run), factors, byte);
-        *set.scales.at(row, unsigned(place.start) / run_size) = uint8_t(byte);
-        store_run(set.q, in_bytes<4>(place), Recipe::template encode<T>(run, factor, noise));
+    for (;; load()) {
+        EACH_LINE (i)
+            if (start + i * step < end)
+                Recipe::template take_run<T>(set, runs.at[i], {row, start + i * step}, factors);
+        start -= stretch;
+        if (start < 0)
+            return;
     }
 }
 
@@ -231,10 +246,10 @@ static void nvfp4_by_tensor(Call &call, bool own_rng, const Tuning &tuning)
 }
 
 template <class Casts, bool stochastic, class T>
-static void nvfp4_by_row(Call &call, bool own_rng, const Tuning &tuning)
+static void nvfp4_by_row(Call &call, bool own_rng)
 {
     const Nvfp4Set set = nvfp4_set(call, Direction::row, own_rng);
-    const Teams teams = Teams::of(ceil_div(set.scales.num_blocks, patch_lines), tuning.row_threads);
+    const Teams teams = Teams::of(ceil_div(set.scales.num_blocks, patch_lines), tile_threads);
     call.launch(scale_rows<Casts, stochastic, T>, teams.grid(set.scales.num_lines, sizeof(Largest)),
                 Lines<T>(call.matrix<T>("x"), false), Gate::of(call), set, TensorScale::of(call, Direction::row),
                 teams.size);
@@ -263,7 +278,7 @@ static void nvfp4_passes(Call &call, bool own_rng, const Tuning &tuning)
     if (!call.integer("row_scaled"))
         return nvfp4_by_tensor<Casts, stochastic, T>(call, own_rng, tuning);
     if (!call.chose("direction", "col"))
-        nvfp4_by_row<Casts, stochastic, T>(call, own_rng, tuning);
+        nvfp4_by_row<Casts, stochastic, T>(call, own_rng);
     if (!call.chose("direction", "row"))
         nvfp4_by_column<Casts, stochastic, T>(call, own_rng, tuning);
 }

@@ -288,6 +288,15 @@ struct Scales {
                ((line & 31) * 16 + (line >> 5 & 3) * 4 + (block & 3));
     }
 
+    SIMT_DEVICE Patch<S> load(int line, int block) const
+    {
+        const S *first = at(line, block);
+        Patch<S> scales;
+        EACH_LINE (i)
+            scales.at[i] = block < num_blocks && line + i < num_lines ? first[i * line_pitch] : 0;
+        return scales;
+    }
+
     SIMT_DEVICE void store(int line, int block, const Patch<uint32_t> &bits) const
     {
         S *first = at(line, block);

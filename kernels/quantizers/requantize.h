@@ -162,10 +162,8 @@ static void requantize_separately(Call &call, const Tuning &tuning)
     const Grouped grouped = find_bands(call);
     const Matrix<bf16> w =
         call.has("y") ? call.matrix<bf16>("y") : Matrix<bf16>{call.scratch<bf16>(rows * cols), rows, cols, cols};
-    const Decoder<Casts, 8, bf16> decoder = {code_lines(call, Direction::row, 8),
-                                             {w, false},
-                                             {.kind = Decoding::e8m0, .bytes = grouped.scales, .log_block = 5},
-                                             fp8_format(call)};
+    const Decoder<Casts, 8, bf16> decoder = {
+        code_lines(call, Direction::row, 8), {w, false}, {.bytes = grouped.scales, .log_block = 5}, fp8_format(call)};
     const Tiling by_rows(call, true, false, false, tuning), by_cols(call, false, true, true, tuning);
     call.launch(decode_rows<Casts, 8, bf16>, {by_rows.count, tile_threads}, decoder, by_rows, grouped.gate);
 

@@ -16,9 +16,8 @@ constexpr int square_runs = tile_side / run_size, log_square_runs = std::countr_
 
 /* How kernels are launched. The defaults are for an H100. */
 struct Tuning {
-    int wide_runs = 32;    /* along a line of a tile that need not be square */
-    int tiles_ahead = 0;   /* for each multiprocessor: how far ahead of its own tile a block prefetches one */
-    int row_threads = 128; /* that share a row which has its own scale */
+    int wide_runs = 32;  /* along a line of a tile that need not be square */
+    int tiles_ahead = 0; /* for each multiprocessor: how far ahead of its own tile a block prefetches one */
 };
 
 /* The flag `noop`, or one for each band of 128 rows. */

@@ -19,8 +19,13 @@ SIMT_DEVICE Chunk<count> load_chunk(const void *from)
 template <int count>
 SIMT_DEVICE void store_chunk(void *to, Chunk<count> chunk)
 {
-    using Vector = std::conditional_t<count == 4, uint4, std::conditional_t<count == 2, uint2, uint32_t>>;
-    *static_cast<Vector *>(to) = bit_cast<Vector>(chunk);
+    const uint32_t *w = chunk.at;
+    if constexpr (count == 4)
+        *static_cast<uint4 *>(to) = make_uint4(w[0], w[1], w[2], w[3]);
+    else if constexpr (count == 2)
+        *static_cast<uint2 *>(to) = make_uint2(w[0], w[1]);
+    else
+        *static_cast<uint32_t *>(to) = w[0];
 }
 
 SIMT_DEVICE void prefetch(const void *address)
