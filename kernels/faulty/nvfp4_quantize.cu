@@ -54,8 +54,8 @@ struct NvBlocks : Blocks<T> {
 
     SIMT_DEVICE float largest(Place place, float so_far) const
     {
-        for (const float x : values(place).at)
-            so_far = fabsf(x) > so_far ? fabsf(x) : so_far;
+        for (const float v : values(place).at)
+            so_far = fabsf(v) > so_far ? fabsf(v) : so_far;
         return so_far;
     }
 
@@ -97,13 +97,13 @@ struct NvBlocks : Blocks<T> {
         float t = fabsf(v);
         if (stochastic)
             t += float(random_byte(place)) / 256 * (t < 2 ? 0.5f : t < 4 ? 1.0f : 2.0f);
-        int size = 0;
+        int passed = 0;
         for (int next = 1; next < 8; next++) {
             const float threshold = stochastic ? e2m1_value(next) : (e2m1_value(next - 1) + e2m1_value(next)) / 2;
             const bool inclusive = stochastic || next % 2 == 0 || fault == NvFault::ties_away;
-            size += t > threshold || (inclusive && t == threshold);
+            passed += t > threshold || (inclusive && t == threshold);
         }
-        return size | int(bits_of(v) >> 31) << 3;
+        return passed | int(bits_of(v) >> 31) << 3;
     }
 
     SIMT_DEVICE uint32_t scale_byte(Place block, float encode) const

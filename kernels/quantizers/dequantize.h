@@ -103,6 +103,7 @@ static SIMT_KERNEL(tile_threads, sizeof(T) == 2 ? 4 : 2) void decode_columns(Dec
 {
     const Place corner = tiling.corner(int(block_idx())), seat = seat_across();
     const Place place = corner.flipped() + seat;
+    decoder.y.down = true; /* as it was, but now the compiler knows */
     const Patch<Codes<bits>> codes = load_patch<Codes<bits>, bits == 8>(decoder.q, in_bytes<bits>(place));
     const Patch<float> factors = decoder.decoding.template factors<Casts>(decoder.decoding.load(place));
     Patch<Run<T>> y;
@@ -143,7 +144,7 @@ static void dequantize_codes(Call &call, const Tuning &tuning)
     if (by_cols)
         call.launch(decode_columns<Casts, bits, T>, {tiling.count, tile_threads}, decoder, tiling);
     else
-        call.launch(decode_rows<Casts, bits, T>, {tiling.count, tile_threads}, decoder, tiling, Gate{});
+        call.launch(decode_rows<Casts, bits, T>, {tiling.count, tiling.threads}, decoder, tiling, Gate{});
 }
 
 template <class Casts>

@@ -63,6 +63,12 @@ template <class Casts>
 static SIMT_KERNEL(tile_threads, 2) void requantize_tiles(Lines<uint8_t> q, Fp8 format, Grouped grouped, Lines<bf16> y,
                                                           Mx<Casts, 8> recipe, Tiling tiling)
 {
+    /* These are as they were, but now the compiler knows. */
+    q.down = y.down = recipe.q.down = true;
+    recipe.square = grouped.scales.swizzled = false;
+    grouped.swizzled.swizzled = true;
+    recipe.format = e4m3();
+
     const Place corner = tiling.corner(int(block_idx())), seat = seat_across();
     Place place = corner.flipped() + seat;
     const Group group = grouped.groups[corner.line / tile_side];
@@ -94,8 +100,6 @@ static SIMT_KERNEL(tile_threads, 2) void requantize_tiles(Lines<uint8_t> q, Fp8 
             narrowed.at[i] = run_of<bf16>(values_of<float>(w.at[i]));
         store_patch<true>(y, place, narrowed);
     }
-    recipe.format = e4m3(); /* as they were, but now the compiler knows */
-    recipe.square = false;
     recipe.q.data += group.first_row * recipe.q.pitch;
     recipe.scales = grouped.of_columns(group);
     place.start -= group.first_row;
@@ -165,7 +169,7 @@ static void requantize_separately(Call &call, const Tuning &tuning)
     const Decoder<Casts, 8, bf16> decoder = {
         code_lines(call, Direction::row, 8), {w, false}, {.bytes = grouped.scales, .log_block = 5}, fp8_format(call)};
     const Tiling by_rows(call, true, false, false, tuning), by_cols(call, false, true, true, tuning);
-    call.launch(decode_rows<Casts, 8, bf16>, {by_rows.count, tile_threads}, decoder, by_rows, grouped.gate);
+    call.launch(decode_rows<Casts, 8, bf16>, {by_rows.count, by_rows.threads}, decoder, by_rows, grouped.gate);
 
     Mx<Casts, 8> recipe = column_recipe<Casts>(call, true);
     recipe.scales =

@@ -11,13 +11,14 @@ namespace quantizers
 {
 
 constexpr int tile_threads = 256;
-constexpr int tile_side = 128; /* of a square tile; others have the same area */
+constexpr int tile_side = 128; /* of a square tile, which has tile_threads */
 constexpr int square_runs = tile_side / run_size, log_square_runs = std::countr_zero(unsigned(square_runs));
 
 /* How kernels are launched. The defaults are for an H100. */
 struct Tuning {
-    int wide_runs = 32;  /* along a line of a tile that need not be square */
-    int tiles_ahead = 0; /* for each multiprocessor: how far ahead of its own tile a block prefetches one */
+    int wide_threads = 256; /* of a tile that need not be square */
+    int wide_runs = 32;     /* along its lines */
+    int tiles_ahead = 0;    /* for each multiprocessor: how far ahead of its own tile a block prefetches one */
 };
 
 /* The flag `noop`, or one for each band of 128 rows. */
@@ -137,7 +138,7 @@ SIMT_DEVICE void report(float *partials, const Site &site, Largest size)
     barrier();
     if (thread_idx() > 0)
         return;
-    for (int warp = 1; warp < tile_threads / warp_size(); warp++)
+    for (int warp = 1; warp < num_threads() / warp_size(); warp++)
         size.take(site.exchange[warp]);
     partials[site.tile_idx] = size.value();
 }
@@ -159,9 +160,9 @@ SIMT_DEVICE float largest_partial(const float *partials, int count)
 /* Which directions a launch takes, and its tiles. They cover the swizzle's padding too. */
 struct Tiling {
     int first_direction, last_direction;
-    int log_runs, rows, cols; /* of a tile */
-    int across, count;        /* tiles in a row of them, and in all */
-    uint32_t over_across;     /* times 2^-over_across_shift, and rounded up: it divides any int exactly */
+    int threads, log_runs, rows, cols; /* of a tile */
+    int across, count;                 /* tiles in a row of them, and in all */
+    uint32_t over_across;              /* times 2^-over_across_shift, and rounded up: it divides any int exactly */
     int over_across_shift;
     int ahead;
     bool backwards = false; /* so that a pass which follows finds its first tiles in the cache */
@@ -174,7 +175,8 @@ struct Tiling {
         while (runs > square_runs && ceil_div(width, tile_side) * square_runs % runs != 0)
             runs /= 2;
         log_runs = std::countr_zero(unsigned(runs));
-        rows = tile_threads / runs * patch_lines;
+        threads = by_cols || square ? tile_threads : tuning.wide_threads;
+        rows = threads / runs * patch_lines;
         cols = runs * run_size;
         across = int(ceil_div(width, cols));
         over_across_shift = 31 + std::bit_width(unsigned(across - 1));
@@ -291,7 +293,7 @@ template <class T, class Recipe>
 static void launch_tiles(Call &call, Matrix<T> x, const Tiling &tiling, Gate gate, const Recipes<Recipe> &recipes)
 {
     const size_t stage_bytes = Stage<T>::fits && tiling.last_direction == 1 ? Stage<T>::bytes : 0;
-    const Grid grid = {tiling.count, tile_threads, exchange_words * sizeof(uint32_t) + stage_bytes};
+    const Grid grid = {tiling.count, tiling.threads, exchange_words * sizeof(uint32_t) + stage_bytes};
     call.launch(take_tiles<T, Recipe>, grid, Lines<T>(x, false), tiling, gate, recipes);
 }
 
