@@ -7,7 +7,7 @@
 
 #define VALUES(...) ((const double[]){__VA_ARGS__})
 
-/* Every op, with each param away from its default somewhere. Each has "%s %s" for a dtype and a pattern. */
+/* Every op that has budgets, with each param away from its default somewhere. Each has "%s %s" for a dtype and a pattern. */
 static const char *const shapes[] = {
     "rms_norm %s %s rows=3 hidden=5",
     "rms_norm %s %s rows=4 hidden=3 eps=0.25 offset=1",
@@ -44,11 +44,6 @@ static const char *const shapes[] = {
     "newton_schulz %s %s rows=4 cols=3 steps=1 coefficients=simple eps=0.01",
     "newton_schulz %s %s rows=2 cols=2 steps=1 triples=2",
     "newton_schulz %s %s rows=2 cols=5 steps=0",
-    "fp8_quantize %s %s rows=2 cols=3 scaling=delayed direction=both",
-    "mxfp8_quantize %s %s rows=1 cols=32",
-    "mxfp4_quantize %s %s rows=1 cols=32",
-    "nvfp4_quantize %s %s rows=1 cols=32 stochastic=true",
-    "dequantize %s %s rows=1 cols=32",
 };
 
 static sample *evaluated(ug_case c, const char *first, const double *a, const char *second, const double *b)
@@ -171,7 +166,8 @@ TEST(every_gradient_matches_finite_differences)
                 checked++;
             }
         }
-        assert_true(checked > 0);
+        for (const ug_tensor_spec *spec = (*op)->tensors; spec->name; spec++)
+            assert_true(checked > 0 || spec->role != UG_GRADIENT);
     }
 }
 
