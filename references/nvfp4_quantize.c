@@ -75,7 +75,7 @@ static const char *unfit_for_torchao(const ug_case *c)
     void (*const outside[])(ug_inputs *, const ug_case *) = {fill_all_values, fill_zeros, fill_tiny, fill_nans,
                                                              fill_specials};
     for (int i = 0; c->pattern && i < UG_COUNT(outside); i++)
-        if (c->pattern->fill == outside[i])
+        if (c->pattern->fill == outside[i] || (c->pattern->fill == fill_thresholds && ug_int(c, ROW_SCALED)))
             return "torchao covers only finite inputs whose amax is not zero or tiny";
     return unfit_without_rbits(c);
 }
@@ -177,7 +177,7 @@ static void check_for_torchao(ug_ref *r, const quantizer *z, int64_t count, bool
 {
     for (int64_t i = 0; i < count; i++)
         if (has_nan || isinf(z->amaxes[i]) || z->amaxes[i] < 0x1p-110F)
-            ug_refuse(r, "the contract torchao covers only a finite x whose amax is at least 2^-110");
+            ug_refuse(r, "x must be finite, and its amax at least 2^-110");
 }
 
 static void expect_direction(ug_ref *r, const recipe *how, bool by_col)

@@ -609,7 +609,7 @@ TEST(bad_cases_are_refused)
     s = given("nvfp4", "", "torchao", "1");
     put(s, "x", 1, NAN);
     assert_false(ug_judge(&s->trial, &s->candidate, 1, &error));
-    assert_contains(error.message, "only a finite x");
+    assert_contains(error.message, "x must be finite");
     sample_free(s);
 }
 
