@@ -94,6 +94,6 @@ void test_bias(ug_ref *r, int q, const quantizer_sums *sums)
     ug_measure(r, q, "bias", "steps", all.excess / all.count);
     ug_measure(r, q, "bias_allowed", "steps", allowed(all) / all.count);
     if (all.count < ENOUGH_DRAWS)
-        ug_warn(r, "%s: with %.0f draws, a bias of up to %.2g of a step would pass; the test wants %.0f",
-                ug_case_in(r)->op->tensors[q].name, all.count, fmin(allowed(all) / all.count, 1), ENOUGH_DRAWS);
+        ug_warn(r, "%s has under 65536 draws, so a bias of a few percent of a step could pass",
+                ug_case_in(r)->op->tensors[q].name);
 }

@@ -433,7 +433,7 @@ TEST(own_rng_admits_fair_draws_and_rejects_biased_ones)
 
     s = drawn(1, fair);
     assert_true(passes(s));
-    assert_contains(s->candidate.findings.warnings, "would pass");
+    assert_contains(s->candidate.findings.warnings, "could pass");
     sample_free(s);
 }
 
