@@ -313,6 +313,12 @@ requantize { rows = 512, cols = 128, groups = 3, sizes = { "spare", "empty" }, y
 requantize { rows = 256, cols = 128, groups = 2, y = true, strides = pitched, inputs = "normal" }
 requantize { rows = 4096, cols = 640, groups = { 7, 300 }, sizes = { "uneven", "spare" }, y = true, arch = gpus }
 
+local cast = sweeper("cast")
+cast { rows = 3, cols = 262, format = { "e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz", "e2m1" } }
+cast { rows = 3, cols = 22, format = "e2m1", stochastic = true, dtype = { "bf16", "f32" } }
+cast { rows = 3, cols = 2, format = { "e4m3", "e2m1" }, span = 7, strides = "odd" }
+cast { rows = 4, cols = 1, span = 256, first = 0x3f9e0400, dtype = "f32", inputs = "consecutive" }
+
 -- Defects of the kernels in `--plugin upstream`. docs/upstream.md has the smallest input of each.
 local function defect(kernels, cases, reason)
   for _, kernel in ipairs(kernels) do

@@ -16,6 +16,7 @@ sweep { op = "newton_schulz", rows = 524289, cols = 4096, steps = 0, timed = fal
 -- Here it is the logits and the gates that are so many. These two are judged on a sample.
 sweep { op = "linear_cross_entropy", rows = 16745, hidden = 64, vocab = 128256, timed = false }
 sweep { op = "swiglu_mlp", rows = 149798, hidden = 64, width = 14336, timed = false }
+sweep { op = "cast", rows = 32769, cols = 1, span = 65536, timed = false }
 sweep { op = "fp8_quantize", rows = 524289, cols = 4096, timed = false }
 sweep { op = "mxfp8_quantize", rows = 524320, cols = 4096, direction = "both", swizzle = true, timed = false }
 sweep { op = "mxfp4_quantize", rows = 524289, cols = 4096, timed = false }

@@ -15,6 +15,7 @@ sweep { op = "adamw", dtype = dtypes, n = 4099, weight_decay = 0.1 }
 sweep { op = "add", dtype = dtypes, rows = 7, hidden = 1001 }
 sweep { op = "embedding", dtype = dtypes, rows = 33, bag = 2, vocab = 50, hidden = 101 }
 sweep { op = "newton_schulz", dtype = { "bf16", "f32" }, rows = 19, cols = 45 }
+sweep { op = "cast", dtype = dtypes, rows = 9, cols = 300 }
 sweep { op = "fp8_quantize", dtype = dtypes, rows = 9, cols = 300 }
 sweep { op = "mxfp8_quantize", dtype = dtypes, rows = 9, cols = 288 }
 sweep { op = "mxfp4_quantize", dtype = dtypes, rows = 9, cols = 288 }

@@ -81,7 +81,7 @@ static void add_histogram(ug_charts *charts, const ug_group *of_case)
 
 static bool has_bins(const ug_result *result)
 {
-    for (int64_t i = 0; i < result->num_outputs; i++)
+    for (int64_t i = 0; i < result->num_outputs && !ug_result_is_by_bits(result); i++)
         if (result->outputs[i].num_bins > 0)
             return true;
     return false;

@@ -2,6 +2,7 @@
 #include "analysis/compare.h"
 #include "analysis/drift.h"
 #include "analysis/figures.h"
+#include "analysis/measures.h"
 #include "analysis/paired.h"
 
 #include <math.h>
@@ -91,6 +92,24 @@ static char *roundings_beyond(const ug_result *first, const ug_result *second)
     return beyond;
 }
 
+/* Contracts that define bits are in no order, so any other is a change for whoever reads those bits. */
+static void weigh_definition(ug_pair *pair)
+{
+    const ug_result *base = pair->base, *next = pair->next;
+    pair->compared[UG_OF_CONTRACT] = true;
+    if (ug_same_text(base->contract, next->contract))
+        return;
+    char *words = ug_format("the contract went from %s to %s, which admits other bits", ug_or_empty(base->contract),
+                            ug_or_empty(next->contract));
+    const char *tensor = base->num_measures > 0 ? base->measures->tensor : NULL;
+    char *before = ug_describe_measures(base, tensor), *after = ug_describe_measures(next, tensor);
+    if (before && after && !ug_same_text(before, after))
+        ug_append(&words, "; ", "%s had %s, and has %s", ug_or_empty(tensor), before, after);
+    note(pair, UG_OF_CONTRACT, UG_BLOCKS, 1, words);
+    free(before);
+    free(after);
+}
+
 static void weigh_contract(ug_pair *pair)
 {
     const ug_result *base = pair->base, *next = pair->next;
@@ -149,6 +168,20 @@ static void weigh_error(ug_pair *pair, const ug_output *from, const ug_output *t
     free(words);
 }
 
+/* Of a result that is known to fail, say. */
+static void weigh_mismatches(ug_pair *pair, const ug_output *from, const ug_output *to)
+{
+    const double before = (double)from->failed, after = (double)to->failed;
+    pair->compared[UG_OF_ERROR] = true;
+    if (before == after)
+        return;
+    char *words =
+        ug_format("%s: elements with the wrong bits went from %.0f to %.0f", ug_or_empty(to->tensor), before, after);
+    set_figures(note(pair, UG_OF_ERROR, after > before ? UG_BLOCKS : UG_BETTER,
+                     fabs(after - before) / (double)to->elements, words),
+                before, after);
+}
+
 static bool had_same_inputs(const ug_pair *pair)
 {
     const ug_result *base = pair->base, *next = pair->next;
@@ -169,7 +202,9 @@ static void weigh_outputs(ug_pair *pair, bool same_device)
         pair->caveats[UG_OTHER_INPUTS] |= to && !same_inputs;
         if (!to || !same_inputs)
             continue;
-        if (ug_same_text(from->dtype, to->dtype))
+        if (ug_result_is_by_bits(pair->next))
+            weigh_mismatches(pair, from, to);
+        else if (ug_same_text(from->dtype, to->dtype))
             weigh_error(pair, from, to);
         if (from->unrepeatable || !same_device)
             continue;
@@ -240,7 +275,10 @@ static void weigh_both(ug_pair *pair)
 {
     const bool same_device = ug_same_text(pair->base->device, pair->next->device), worse = weigh_verdict(pair);
     pair->caveats[UG_OTHER_DEVICE] = !same_device;
-    weigh_contract(pair);
+    if (ug_result_is_by_bits(pair->base) || ug_result_is_by_bits(pair->next))
+        weigh_definition(pair);
+    else
+        weigh_contract(pair);
     if (worse)
         return;
     weigh_memory(pair, same_device);

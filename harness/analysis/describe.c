@@ -1,6 +1,7 @@
 /* One result in full, as plain text. */
 #include "analysis/figures.h"
 #include "analysis/formats.h"
+#include "analysis/measures.h"
 #include "store/text.h"
 
 #include <math.h>
@@ -53,7 +54,7 @@ static void add_norm(char **text, const ug_output *output)
     add_errors(text, output);
 }
 
-static void add_bits(char **text, const ug_output *output)
+static void add_bits(char **text, const ug_result *result, const ug_output *output)
 {
     ug_append(text, "\n", "  %s (%s): ", ug_or_empty(output->tensor), ug_or_empty(output->dtype));
     if (output->failed > 0)
@@ -64,6 +65,7 @@ static void add_bits(char **text, const ug_output *output)
     else
         ug_append(text, "", "%s%lld with admitted bits", output->spread_used > 1 ? "FAILED, biased, though " : "",
                   (long long)output->judged);
+    add_list(text, "  ", ug_describe_measures(result, output->tensor));
 }
 
 static void add_output(char **text, const ug_output *output)
@@ -96,8 +98,8 @@ static void add_outputs(char **text, const ug_result *result)
     enum { MOST_OF_A_VARIANT = 3 };
     long long failed = 0;
     for (const ug_output *output = result->outputs; output < result->outputs + result->num_outputs; output++)
-        if (ug_same_text(result->engine, "bits"))
-            add_bits(text, output);
+        if (ug_result_is_by_bits(result))
+            add_bits(text, result, output);
         else if (result->num_steps == 0 || (output->failed > 0 && failed++ < MOST_OF_A_VARIANT))
             (output->norm_allowed > 0 ? add_norm : add_output)(text, output);
     if (result->num_steps > 0)

@@ -32,6 +32,12 @@ int64_t ug_count_characters(const char *text);
 char *ug_clip(const char *text, int64_t most_characters); /* a new string, which ends in "..." if it was cut */
 FILE *ug_open_text(char **text, size_t *size);            /* open_memstream, which aborts as ug_alloc does */
 
+/* Its outputs are codes, so ulps and budgets say nothing of them. */
+static inline bool ug_result_is_by_bits(const ug_result *result)
+{
+    return ug_same_text(result->engine, "bits");
+}
+
 bool ug_result_is_timed(const ug_result *result);
 bool ug_result_is_emulated(const ug_result *result); /* its time says nothing of any device */
 

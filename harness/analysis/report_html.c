@@ -4,6 +4,7 @@
 #include "analysis/figures.h"
 #include "analysis/formats.h"
 #include "analysis/html.h"
+#include "analysis/measures.h"
 #include "analysis/paired.h"
 #include "analysis/runs.h"
 #include "analysis/xml.h"
@@ -191,6 +192,7 @@ void ug_report_html(FILE *out, const ug_report_data *data)
     print_results(out, data, varies);
     if (varies.device)
         print_devices(out, &data->latest, varies);
+    ug_html_measures(out, data);
     ug_html_paired(out, &data->latest);
     print_plots(out, data);
     ug_sheet verdicts = ug_verdict_sheet(&data->latest);

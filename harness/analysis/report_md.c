@@ -2,6 +2,7 @@
 #include "analysis/ablation.h"
 #include "analysis/figures.h"
 #include "analysis/formats.h"
+#include "analysis/measures.h"
 #include "analysis/paired.h"
 #include "analysis/runs.h"
 
@@ -224,6 +225,7 @@ void ug_report_md(FILE *out, const ug_report_data *data)
     add_statistical_note(&comment, &data->latest);
     add_untimed(&comment, &rest.latest);
     ug_group_free(&rest.latest);
+    ug_md_measures(&comment, data);
     add_warnings_and_skips(&comment, &data->latest);
     add_known(&comment, &data->latest, varies);
     ug_md_setup(&comment, data->records, &data->latest);

@@ -113,6 +113,16 @@ static json_t *parse_header(const ug_safetensors *file, int64_t *data_offset, ug
     return header;
 }
 
+/* Hugging Face's libraries name the framework under a key that is also a param of the quantizers. */
+static bool names_framework(const char *key, const char *value)
+{
+    static const char *const frameworks[] = {"pt", "np", "tf", "flax", "mlx"};
+    bool named = false;
+    for (int i = 0; i < UG_COUNT(frameworks); i++)
+        named |= strcmp(value, frameworks[i]) == 0;
+    return named && strcmp(key, "format") == 0;
+}
+
 static bool read_metadata(ug_bundle *bundle, json_t *metadata, ug_error *error)
 {
     if (metadata && !json_is_object(metadata) && !json_is_null(metadata))
@@ -121,7 +131,8 @@ static bool read_metadata(ug_bundle *bundle, json_t *metadata, ug_error *error)
         const char *key = json_object_iter_key(at), *value = json_string_value(json_object_iter_value(at));
         if (!value)
             return ug_fail(error, "metadata '%s' is not a string", key);
-        *UG_PUSH(bundle->metadata.items, bundle->metadata.count) = ug_format("%s=%s", key, value);
+        if (!names_framework(key, value))
+            *UG_PUSH(bundle->metadata.items, bundle->metadata.count) = ug_format("%s=%s", key, value);
     }
     return true;
 }

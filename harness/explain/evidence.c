@@ -4,6 +4,8 @@
 #include "core/random.h"
 #include "worker/bench.h"
 
+#include <stdlib.h>
+
 /* A value that the budget cannot tell from 0 fits any factor up to this. */
 #define LARGEST_FACTOR 1024.0
 
@@ -110,11 +112,20 @@ static void weigh_formats(ug_evidence *e, element x, double error)
                           error <= ug_ulp(x.stored, ug_narrow_dtypes[i]) + x.budget;
 }
 
+static void weigh_byte(ug_evidence *e, int stored, int expected)
+{
+    e->flipped_bits |= (unsigned)(stored ^ expected);
+    e->adjacent +=
+        abs(stored - expected) == 1 || (abs(stored / 16 - expected / 16) <= 1 && abs(stored % 16 - expected % 16) <= 1);
+}
+
 static void weigh_wrong(ug_evidence *e, element x)
 {
     const int oddity = oddity_of(e, x);
     e->wrong++;
     e->unchanged += e->before.data && x.stored == ug_tensor_get(&e->before, x.index);
+    if (e->dtype == UG_U8)
+        weigh_byte(e, (int)x.stored, (int)x.exact);
     if (oddity >= 0) {
         e->odd[oddity]++;
         return;

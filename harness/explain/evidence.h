@@ -41,6 +41,8 @@ typedef struct ug_evidence {
     double largest_gross_error; /* among those beyond the noise limit */
     ug_range ratios;            /* stored over exact */
     ug_scaling whole, rows[UG_LINES], cols[UG_LINES];
+    int64_t adjacent;      /* bytes that are off by one, as a whole or in either half */
+    unsigned flipped_bits; /* of bytes */
 
     /* Of the right ones, which can refute a guess. Neighbours lie between two wrong elements of one sighting. */
     int64_t rounded_up, neighbours, neighbours_rounded_up;

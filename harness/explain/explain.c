@@ -1,6 +1,7 @@
 #include "explain/explain.h"
 
 #include "analysis/figures.h"
+#include "analysis/measures.h"
 #include "analysis/report.h"
 #include "explain/print.h"
 #include "explain/reproducer.h"
@@ -40,9 +41,14 @@ static void print_attempt(FILE *out, const ug_replay *r, const ug_attempt *a)
         ug_print_prose(out, "inputs", "constructed, so errors may follow their pattern: %s", a->c.pattern->doc);
     ug_print_prose(out, "contract", "%s", ug_or_empty(a->contracts));
     ug_print_prose(out, "note", "%s", advice_for(r, a));
-    for (int t = 0; t < UG_MAX_TENSORS; t++)
-        if (a->survey.findings[t].score.elements > 0)
-            ug_print_finding(out, &a->c, t, &a->survey.findings[t]);
+    for (int t = 0; t < UG_MAX_TENSORS; t++) {
+        if (a->survey.findings[t].score.elements == 0)
+            continue;
+        char *measures = ug_describe_measures(&a->result, a->c.op->tensors[t].name);
+        ug_print_finding(out, &a->c, t, &a->survey.findings[t]);
+        ug_print_prose(out, "measures", "%s", ug_or_empty(measures));
+        free(measures);
+    }
     free(differences);
 }
 

@@ -218,11 +218,33 @@ static ug_kind kind_by_norm(const ug_evidence *e)
     return kind.name ? kind : (ug_kind){UG_UNCLEAR, ug_copy("only the norm of its errors is judged")};
 }
 
+/* A byte is a code of FP8 or E8M0, or two of FP4. How far it is from the expected one says nothing of their values. */
+static ug_kind kind_of_codes(const ug_evidence *e)
+{
+    if (e->odd[UG_POISONED] == e->wrong && (e->wrong >= ENOUGH_TELLING || e->adjacent < e->wrong))
+        return guess_odd(e);
+    if (e->flipped_bits == 0x80 || e->flipped_bits == 0x88)
+        return (ug_kind){"sign", ug_copy("only sign bits differ: look at what becomes of -0, an underflow or a NaN")};
+    if (e->zeros == e->wrong)
+        return (ug_kind){"zeroed", ug_copy("each is stored as 0")};
+    if (e->adjacent < e->wrong)
+        return (ug_kind){UG_UNCLEAR, ug_copy("some are further off than the next code")};
+    char *words = ug_copy("each is next to the expected code");
+    if (e->wrong >= ENOUGH_TELLING && (e->above == 0 || e->above == e->wrong))
+        ug_append(&words, ", ", "and %s it", e->above ? "above" : "below");
+    ug_append(&words, ": ", "look at ties, the direction of rounding, and the order of the operations before it");
+    return (ug_kind){"adjacent code", words};
+}
+
 ug_kind ug_kind_of(const ug_evidence *e, ug_failed_test test)
 {
     static ug_kind (*const guesses[])(const ug_evidence *) = {guess_odd,    guess_zeros, guess_nonzeros, guess_format,
                                                               guess_scaled, guess_noise, admit_unclear};
-    if (test != UG_BY_BUDGET)
+    if (test == UG_BY_BIAS)
+        return (ug_kind){"biased", ug_copy("look at how many random bits it uses, and at how they are added")};
+    if (test == UG_BY_BITS && e->dtype == UG_U8)
+        return kind_of_codes(e);
+    if (test != UG_BY_BUDGET && test != UG_BY_BITS)
         return test == UG_BY_SPREAD ? kind_by_spread(e) : kind_by_norm(e);
     ug_kind kind = no_guess;
     for (int i = 0; !kind.name; i++)

@@ -12,8 +12,8 @@ typedef struct ug_kind {
     char *words;      /* what was seen, and what commonly causes it; for the caller to free */
 } ug_kind;
 
-/* Under the last two no element is wrong by itself, and the evidence is of those that are furthest out. */
-typedef enum ug_failed_test { UG_BY_BUDGET, UG_BY_SPREAD, UG_BY_NORM } ug_failed_test;
+/* Under the last three no element is wrong by itself, and the evidence is of those that are furthest out. */
+typedef enum ug_failed_test { UG_BY_BUDGET, UG_BY_BITS, UG_BY_SPREAD, UG_BY_NORM, UG_BY_BIAS } ug_failed_test;
 
 ug_kind ug_kind_of(const ug_evidence *evidence, ug_failed_test test);
 

@@ -90,9 +90,35 @@ static char *worst_table(const char *name, const ug_finding *f, int count)
     return table;
 }
 
+static ug_label show_code(double value, ug_dtype dtype)
+{
+    ug_label label;
+    const int length = snprintf(label.text, sizeof label.text, "%0*llX", 2 * (int)ug_dtype_bytes(dtype),
+                                (unsigned long long)ug_encode(value, dtype));
+    if (ug_dtype_is_float(dtype))
+        snprintf(label.text + length, sizeof label.text - (size_t)length, " = %.9g", value);
+    return label;
+}
+
+static char *mismatch_table(const char *name, const ug_finding *f)
+{
+    const int width = (int)UG_MAX(strlen(name) + strlen(ug_show_shape(&f->shape).text), strlen("element"));
+    const int each = ug_dtype_is_float(f->score.dtype) ? 28 : 10;
+    char *table = ug_format("%-*s %*s %*s", width, "element", each, "stored", each, "expected");
+    for (const ug_suspect *s = f->worst; s < f->worst + f->num_worst; s++)
+        ug_append(&table, "\n", "%s%-*s %*s %*s", name, width - (int)strlen(name),
+                  ug_show_index(&f->shape, s->index).text, each, show_code(s->stored, f->score.dtype).text, each,
+                  show_code(s->exact, f->score.dtype).text);
+    return table;
+}
+
 static char *say_trouble(const ug_finding *f)
 {
     const long long marked = f->marks.count, elements = f->score.elements - f->score.unsampled;
+    if (f->score.by_bits && f->trouble == UG_OUTSIDE_BUDGET)
+        return ug_format("%lld of %lld have the wrong bits", marked, elements);
+    if (f->score.by_bits)
+        return ug_format("each element has admitted bits%s", f->trouble == UG_TOO_WIDE ? ", but not the whole" : "");
     if (f->score.norm_allowed > 0)
         return ug_format("off by %.3g of its norm, where the statistical test allows %.3g; no element has a budget of "
                          "its own",
@@ -137,7 +163,9 @@ void ug_print_finding(FILE *out, const ug_case *c, int tensor, const ug_finding 
                        where);
     if (where && f->marks.count < f->marks.extent)
         ug_print_block(out, "map", ug_layout_map(&f->marks, &f->sample, &f->shape));
-    if (f->num_worst > 0)
+    if (f->num_worst > 0 && f->score.by_bits)
+        ug_print_block(out, "first", mismatch_table(name, f));
+    else if (f->num_worst > 0)
         ug_print_block(out, f->trouble == UG_VOID_ELEMENTS ? "first" : "worst",
                        worst_table(name, f, f->trouble == UG_NO_TROUBLE ? WORST_OF_A_PASS : UG_WORST_KEPT));
     if (f->score.max_ulps > 0 && f->trouble != UG_OUTSIDE_BUDGET)

@@ -71,6 +71,8 @@ static ug_trouble trouble_of(const ug_score *score)
 
 static ug_failed_test test_of(const ug_finding *f)
 {
+    if (f->score.by_bits)
+        return f->trouble == UG_TOO_WIDE ? UG_BY_BIAS : UG_BY_BITS;
     return f->score.norm_allowed > 0 ? UG_BY_NORM : f->trouble == UG_TOO_WIDE ? UG_BY_SPREAD : UG_BY_BUDGET;
 }
 

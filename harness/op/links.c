@@ -20,6 +20,8 @@ static bool check_param(const ug_param *p, ug_link_kind kind, ug_error *error)
 {
     if (kind == UG_SETS_PRESENCE)
         return p->kind == UG_BOOL || p->kind == UG_INT || ug_fail(error, "it must be a bool or an integer");
+    if (kind == UG_SETS_CONTENTS && p->kind == UG_INT)
+        return true;
     if (p->kind != UG_CHOICE)
         return ug_fail(error, "it must be a choice");
     for (int i = 0; kind == UG_SETS_DTYPE && p->choices[i]; i++)

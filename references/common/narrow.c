@@ -14,18 +14,6 @@ const narrow_format *narrow_format_of(ug_dtype dtype)
     return NULL;
 }
 
-static float step_at(float size)
-{
-    return 0.5F * (float)(1 << ((size >= 2) + (size >= 4)));
-}
-
-uint8_t narrow_cast_stochastic(float v, uint8_t rbits)
-{
-    const float t = fabsf(v) + (float)rbits / 256 * step_at(fabsf(v));
-    const float truncated = t < 6 ? (float)(int)(t / step_at(t)) * step_at(t) : t;
-    return narrow_cast(copysignf(truncated, v), &formats[0]);
-}
-
 narrow_values narrow_values_of(ug_dtype dtype)
 {
     narrow_values values = {0};

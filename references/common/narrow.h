@@ -57,8 +57,19 @@ static inline uint8_t narrow_cast(float v, const narrow_format *f)
     return (uint8_t)(isnan(v) ? f->nan : magnitude ? magnitude | sign : unsigned_zero);
 }
 
-/* To e2m1: adds rbits / 256 of a step to |v|, and truncates. */
-uint8_t narrow_cast_stochastic(float v, uint8_t rbits);
+static inline float e2m1_step_at(float size)
+{
+    return 0.5F + (size >= 2 ? 0.5F : 0) + (size >= 4 ? 1.0F : 0);
+}
+
+/* To e2m1: adds rbits / 256 of a step to |v|, and truncates. It is inline so that a sweep's loop is vectorised. */
+static inline uint8_t narrow_cast_stochastic(float v, uint8_t rbits)
+{
+    const narrow_format e2m1 = {UG_E2M1, 1, 0, 6, 0x08, 0x07};
+    const float sum = fabsf(v) + (float)rbits / 256 * e2m1_step_at(fabsf(v)), t = sum < 6 ? sum : 6;
+    const float truncated = (float)(int)(t / e2m1_step_at(t)) * e2m1_step_at(t);
+    return narrow_cast(isnan(v) ? v : copysignf(truncated, v), &e2m1);
+}
 
 static inline float narrow_value(uint8_t code, const narrow_format *f)
 {

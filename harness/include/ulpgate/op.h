@@ -84,7 +84,7 @@ static inline bool ug_is_input(const ug_tensor_spec *spec)
 typedef enum ug_link_kind {
     UG_SETS_PRESENCE, /* a bool or an integer: where it is 0, the case lacks the tensors */
     UG_SETS_DTYPE,    /* a choice among dtypes' names, "T" included; the tensors' own dtype is UG_NO_DTYPE */
-    UG_SETS_CONTENTS  /* a choice among the patterns' ways to fill the tensors, which a kernel need not know */
+    UG_SETS_CONTENTS  /* a choice or an integer that tells patterns how to fill them; kernels need not know it */
 } ug_link_kind;
 
 /* A param that governs tensors. Saved tensors set it, by being there and by their dtype. */

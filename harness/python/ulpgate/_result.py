@@ -2,8 +2,8 @@
 
 import json
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 
@@ -29,6 +29,7 @@ class Output:
     digest: str
     norm_error: float = math.nan  # under the statistical test, as a share of the exact output's norm
     norm_allowed: float = math.nan
+    measures: Mapping[str, float] = field(default_factory=dict)  # a quantizer's snr in dB, saturated and flushed
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,16 +59,18 @@ class Result:
         return f"<{self.verdict}: {self.id}, budget used {self.budget_used:.3g}>"
 
 
-def _columns(kind: type[Output | Result], record: Mapping[str, Any]) -> dict[str, Any]:
+def _number(value: float | str | None) -> float:
     """JSON has null for NaN, and text for the infinities."""
-    columns = {field.name: record[field.name] for field in fields(kind)}
-    for name in (field.name for field in fields(kind) if field.type is float):
-        columns[name] = math.nan if columns[name] is None else float(columns[name])
-    return columns
+    return math.nan if value is None else float(value)
 
 
-def _output_from(record: Mapping[str, Any]) -> Output:
-    columns = _columns(Output, record)
+def _columns(kind: type[Output | Result], record: Mapping[str, Any]) -> dict[str, Any]:
+    return {f.name: _number(record[f.name]) if f.type is float else record[f.name] for f in fields(kind)}
+
+
+def _output_from(record: Mapping[str, Any], measures: Iterable[Mapping[str, Any]]) -> Output:
+    own = {measure["name"]: _number(measure["value"]) for measure in measures if measure["tensor"] == record["tensor"]}
+    columns = _columns(Output, {**record, "measures": own})
     columns["worst_index"] = tuple(json.loads(record["worst_index"] or "[]"))
     return Output(**columns)
 
@@ -76,7 +79,7 @@ def result_from(record: Mapping[str, Any]) -> Result:
     parsed = {
         "warnings": tuple(record["warnings"].splitlines()),
         "admitted_by": tuple(name for name in record["admitted_by"].split() if name != "none"),
-        "outputs": {output["tensor"]: _output_from(output) for output in record["outputs"]},
+        "outputs": {output["tensor"]: _output_from(output, record["measures"]) for output in record["outputs"]},
         "text": record["text"].rstrip("\n"),
     }
     return Result(**_columns(Result, record) | parsed)

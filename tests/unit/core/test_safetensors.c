@@ -185,9 +185,13 @@ TEST(a_failed_write_leaves_things_as_they_were)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(what_is_written_reads_back),    cmocka_unit_test(other_writers_files_are_read),
-        cmocka_unit_test(bad_headers_are_refused),       cmocka_unit_test(a_file_cut_anywhere_is_refused),
-        cmocka_unit_test(other_kinds_of_file_are_named), cmocka_unit_test(a_failed_write_leaves_things_as_they_were),
+        cmocka_unit_test(what_is_written_reads_back),
+        cmocka_unit_test(fp4_is_counted_in_codes_and_read_in_bytes),
+        cmocka_unit_test(other_writers_files_are_read),
+        cmocka_unit_test(bad_headers_are_refused),
+        cmocka_unit_test(a_file_cut_anywhere_is_refused),
+        cmocka_unit_test(other_kinds_of_file_are_named),
+        cmocka_unit_test(a_failed_write_leaves_things_as_they_were),
     };
     return cmocka_run_group_tests(tests, enter_folder, leave_folder);
 }
