@@ -235,6 +235,7 @@ const ug_op ug_op_dequantize = {
     .size = sizeof(ug_op),
     .name = "dequantize",
     .doc = "y = codes * scales, for any of the quantizers",
+    .shapes = "The inputs are those outputs that the scheme's quantizer has with these params, in the same shapes.\n",
     .params = params,
     .tensors = tensors,
     .links = links,

@@ -176,6 +176,10 @@ const ug_op ug_op_fp8_quantize = {
     QUANTIZER_OP,
     .name = "fp8_quantize",
     .doc = "FP8 codes with an f32 scale for the tensor, or for each block",
+    .shapes = DIRECTION_NOTE
+    "q is [rows, cols]; in the _col tensors, rows and cols swap.\n"
+    "1x128 has scale [rows, cols/128], and 128x128 [rows/128, cols/128], both rounded up.\n"
+    "current and delayed have tensor_scale and amax []. Only delayed has encode_scale and amax_history.\n",
     .params = params,
     .tensors = tensors,
     .links = links,

@@ -249,6 +249,7 @@ const ug_op ug_op_group_requantize = {
     .size = sizeof(ug_op),
     .name = "group_requantize",
     .doc = "rowwise MXFP8 of stacked groups, to columnwise MXFP8 and swizzled scales",
+    .shapes = "blocks is cols/32, and all_blocks is rows times that. What belongs to spare rows stays untouched.\n",
     .params = params,
     .tensors = tensors,
     .links = links,

@@ -12,6 +12,8 @@ const ug_op ug_op_mxfp4_quantize = {
     MX_OP,
     .name = "mxfp4_quantize",
     .doc = "FP4 codes with an e8m0 scale for each 32",
+    .shapes = DIRECTION_NOTE
+    "q is [rows, cols/2] and scale [rows, cols/32]; in the _col tensors, rows and cols swap.\n" SWIZZLE_NOTE,
     .params = params,
     .patterns = patterns,
 };

@@ -20,6 +20,8 @@ const ug_op ug_op_mxfp8_quantize = {
     MX_OP,
     .name = "mxfp8_quantize",
     .doc = "FP8 codes with an e8m0 scale for each 32",
+    .shapes = DIRECTION_NOTE
+    "q and q_col are [rows, cols], scale [rows, cols/32], and scale_col [rows/32, cols].\n" SWIZZLE_NOTE,
     .params = params,
     .patterns = patterns,
 };

@@ -246,6 +246,9 @@ const ug_op ug_op_nvfp4_quantize = {
     .size = sizeof(ug_op),
     .name = "nvfp4_quantize",
     .doc = "FP4 codes with an e4m3 scale for each 16, under an f32 scale",
+    .shapes = DIRECTION_NOTE
+    "q is [rows, cols/2] and scale [rows, cols/16]; in the _col tensors, rows and cols swap.\n" SWIZZLE_NOTE
+    "tensor_scale and amax are [], or with row_scaled [rows]. rbits and rng_state need stochastic.\n",
     .params = params,
     .tensors = tensors,
     .links = links,

@@ -290,6 +290,7 @@ nvfp4 { rows = 48, cols = 80, rht = true, direction = every_way, amax = true }
 nvfp4 { rows = 48, cols = 80, rht = true, rht_signs = { 0, 0x8001 }, block_2d = { false, true }, inputs = "normal" }
 nvfp4 { rows = 33, cols = 80, stochastic = true, dtype = { "bf16", "f32" } }
 nvfp4 { rows = 144, cols = 80, stochastic = true, rht = true, direction = "both", swizzle = true, inputs = "normal" }
+nvfp4 { rows = 33, cols = 80, stochastic = true, rbits = false, inputs = "normal", kernels = "portable_own_rng" }
 -- Enough draws for the test of bias: over 2^16 in all, and then over 2^16 in each of its bins.
 nvfp4 { rows = 256, cols = 320, stochastic = true, inputs = "between" }
 nvfp4 { rows = 4096, cols = 4096, stochastic = true, direction = "both", inputs = "between", arch = gpus }

@@ -50,6 +50,8 @@ static void describe_tensors(const ug_op *op)
         free(detail);
         free(role);
     }
+    if (UG_OP_HAS(op, shapes))
+        printf("\n%s", op->shapes);
 }
 
 static void describe_contracts(const ug_op *op)

@@ -28,6 +28,9 @@ extern const char *const ocp_format_names[], *const fp8_format_names[];
     {"tensor_scale" end, role, UG_F32, "tensor_scale" end "_rows"}, \
     {"amax" end, role, UG_F32, "tensor_scale" end "_rows"}
 
+#define DIRECTION_NOTE "The _col tensors exist for the directions col and both, and the others for row and both.\n"
+#define SWIZZLE_NOTE "With swizzle, a scale is flat, and padded to whole tiles of 128 rows by 4 blocks.\n"
+
 #define QUANTIZER_OP \
     .size = sizeof(ug_op), .extent = blocked_extent, .floor = blocked_floor, .dtype_of = blocked_dtype, \
     .infer = blocked_infer, .written = written_unless_noop

@@ -16,7 +16,8 @@ def test_only_the_written_rows_may_change(ulpgate):
     for result in results:
         kernel, some = result["kernel"], "count=2" in result["params"]
         if kernel == "own_memory":
-            assert result["verdict"] == ("pass" if some else "skipped") and "untouched" not in result["checks"]
+            assert result["verdict"] == ("pass" if some else "skipped")
+            assert "untouched" not in result["checks"]
         elif "spare" in kernel or "spoils" in kernel:
             assert result["verdict"] == "fail"
             assert f"wrote to {'the last 5 elements of ' * some}y, which these inputs must leave" in result["reason"]

@@ -165,6 +165,9 @@ struct ug_op {
 
     /* Optional: the input that seeds a kernel's own generator, if another seed must change its outputs; or -1. */
     int (*random_state)(const ug_case *c, const ug_contract *contract);
+
+    /* Optional, for `describe`: the shapes and presence of tensors, where callbacks decide them. Lines end in "\n". */
+    const char *shapes;
 };
 
 /* A param, with what the op makes of "auto" in its place. */
