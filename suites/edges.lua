@@ -247,6 +247,7 @@ fp8 { rows = 12, cols = 256, scaling = scalings, dtype = { "f16", "f32" } }
 fp8 { rows = 256, cols = 256, scaling = "delayed", format = formats, dtype = { "bf16", "f16" }, inputs = "all_values" }
 fp8 { rows = 129, cols = 130, scaling = scalings, direction = { "col", "both" }, inputs = { "peaks", "specials" } }
 fp8 { rows = 1, cols = { 1, 3, 640 }, scaling = scalings, inputs = "normal" }
+fp8 { rows = 37, cols = 1000, scaling = scalings, inputs = "peaks" }
 fp8 { rows = 12, cols = 256, scaling = "current", pow2 = true }
 fp8 { rows = 12, cols = 256, scaling = { "1x128", "128x128" }, pow2 = false, dtype = { "bf16", "f16" } }
 fp8 { rows = 3, cols = 130, scaling = { "current", "1x128" }, amax_eps = 1e-4, inputs = { "zeros", "tiny", "spread" } }
@@ -273,6 +274,8 @@ for _, blocked in ipairs { mxfp8, mxfp4, nvfp4 } do
   blocked { rows = 256, cols = 256, dtype = { "bf16", "f16" }, inputs = { "all_values", "thresholds" } }
   blocked { rows = 64, cols = 96, direction = "both", strides = pitched, dtype = dtypes, inputs = "normal" }
   blocked { rows = 32, cols = 96, direction = "both", swizzle = true, noop = true, inputs = noops }
+  blocked { rows = 37, cols = { 992, 1024 }, swizzle = true, inputs = "peaks" }
+  blocked { rows = 160, cols = 133, direction = "col", swizzle = true, dtype = { "f16", "f32" }, inputs = "peaks" }
   blocked { rows = 256, cols = 256, direction = "both", swizzle = true, arch = gpus }
   blocked { rows = 1184, cols = 1664, direction = every_way, swizzle = true, inputs = plain, arch = gpus }
 end
@@ -286,6 +289,8 @@ nvfp4 { rows = 48, cols = 80, block_2d = true, direction = "both", amax = true }
 nvfp4 { rows = 144, cols = 80, block_2d = true, direction = { "row", "col" }, swizzle = true, inputs = "peaks" }
 nvfp4 { rows = 33, cols = 80, row_scaled = true, amax = true }
 nvfp4 { rows = 144, cols = 80, row_scaled = true, direction = { "col", "both" }, inputs = plain }
+nvfp4 { rows = 3, cols = { 8192, 32784 }, row_scaled = true, stochastic = { false, true }, inputs = "peaks" }
+nvfp4 { rows = 16, cols = 80, row_scaled = true, direction = "both", swizzle = true, noop = true, inputs = noops }
 nvfp4 { rows = 48, cols = 80, rht = true, direction = every_way, amax = true }
 nvfp4 { rows = 48, cols = 80, rht = true, rht_signs = { 0, 0x8001 }, block_2d = { false, true }, inputs = "normal" }
 nvfp4 { rows = 33, cols = 80, stochastic = true, dtype = { "bf16", "f32" } }
@@ -302,6 +307,7 @@ dequantize { rows = 48, cols = 80, scheme = "nvfp4", direction = ways, amax = tr
 dequantize { rows = 48, cols = 80, scheme = "nvfp4", direction = ways, row_scaled = true, inputs = "normal" }
 dequantize { rows = 160, cols = 160, scheme = blocked_schemes, direction = ways, swizzle = true, inputs = "normal" }
 dequantize { rows = { 1, 129 }, cols = 32, scheme = blocked_schemes, swizzle = { false, true }, inputs = "normal" }
+dequantize { rows = 37, cols = 992, scheme = blocked_schemes, swizzle = true, inputs = "normal" }
 dequantize { rows = 256, cols = 256, format = { "e4m3", "e5m2" }, dtype = dtypes, inputs = "all_codes" }
 dequantize { rows = 3, cols = 130, scheme = "fp8", format = formats, scaling = { "current", "1x128" }, dtype = dtypes }
 dequantize { rows = 129, cols = 130, scheme = "fp8", scaling = scalings, direction = ways, inputs = "normal" }
@@ -312,6 +318,7 @@ requantize { rows = 128, cols = 128, groups = 1, format = { "e4m3", "e5m2" }, y 
 requantize { rows = 384, cols = 256, groups = 6, sizes = "gaps", inputs = "normal" }
 requantize { rows = 512, cols = 128, groups = 3, sizes = { "spare", "empty" }, y = true, inputs = "normal" }
 requantize { rows = 256, cols = 128, groups = 2, y = true, strides = pitched, inputs = "normal" }
+requantize { rows = 384, cols = 128, groups = 600, sizes = "uneven", inputs = "normal" }
 requantize { rows = 4096, cols = 640, groups = { 7, 300 }, sizes = { "uneven", "spare" }, y = true, arch = gpus }
 
 local cast = sweeper("cast")

@@ -127,15 +127,15 @@ SIMT_DEVICE float e8m0_value(uint32_t byte)
     return byte == 0xff ? NAN : bit_cast<float>(byte ? byte << 23 : 1 << 22);
 }
 
-/* e2m1's code, before it is rounded, is the least of four lines in |v|: 2|v|, |v| + 2, |v|/2 + 4 and 7. `line` rounds
- * one to a whole number by adding it to 2^23 and its even offset, so ties go to the even code. A NaN loses to the 7. */
+/* Up to 4, e2m1's code before it is rounded is the lesser of two lines in the size t: 2t and t + 2. `line` rounds one
+ * by adding it to 2^23 and its even offset, so ties go to the even code. The code stops at 6 up to `last_four`, and at
+ * 7 for all else, NaN included. A GPU multiplies at twice the rate that it compares, so a product makes that choice. */
 template <class Line>
-SIMT_DEVICE uint32_t e2m1_size(Line line)
+SIMT_DEVICE uint32_t e2m1_size(float t, float last_four, Line line)
 {
-    constexpr float base = 0x1p23f;
-    const uint32_t lines =
-        least(bits_of(line(2.0f, base)), bits_of(line(1.0f, base + 2)), bits_of(line(0.5f, base + 4)));
-    return lines < bits_of(base + 7) ? lines : bits_of(base + 7);
+    constexpr float base = 0x1p23f, per_ulp = 0x1p21f; /* of f32 between 4 and 8 */
+    const float most = base + 7 - clamp_to_unit(t * -per_ulp + (last_four * per_ulp + 1));
+    return least(bits_of(line(2.0f, base)), bits_of(line(1.0f, base + 2)), bits_of(most));
 }
 
 /* Packs e2m1_size of each element with its sign. The exponents of the sizes sum to a constant. */
@@ -162,7 +162,7 @@ SIMT_DEVICE Codes<4> e2m1_stochastic(const Values &v, const Codes<8> &noise)
         const float size = fabsf(v.at[i]), two_steps = bit_cast<float>(bits_of(fmaxf(size, 1)) & exponent_mask);
         const float fraction = bit_cast<float>(pick_bytes(noise.at[i / 4], bits_of(0x1p14f), 0x7640 + i % 4)) - 0x1p14f;
         const float t = fraction * two_steps + size; /* the product is exact */
-        return e2m1_size([&](float slope, float base) { return plus_floor(base, t, slope); });
+        return e2m1_size(t, 0x1.7ffffep2f, [&](float slope, float base) { return plus_floor(base, t, slope); });
     });
 }
 
@@ -189,12 +189,13 @@ struct SoftwareCasts {
     static SIMT_DEVICE Codes<4> e2m1(const Values &v)
     {
         return pack_e2m1(v, [&](int i) {
-            return e2m1_size([&](float slope, float base) { return fabsf(v.at[i]) * slope + base; });
+            const float t = fabsf(v.at[i]);
+            return e2m1_size(t, 5, [&](float slope, float base) { return t * slope + base; });
         });
     }
 
-    /* The same for bf16 times a power of two, two elements at a time. Only products far below 1/4 round. In bf16 it
-     * is 128 whose ulp is 1. */
+    /* The same for bf16 times a power of two, two elements at a time. Only products far below 1/4 round. In bf16 it is
+     * 128 whose ulp is 1, and a third line, t/2 + 4, goes on from 4. */
     static SIMT_DEVICE Codes<4> e2m1_of_bf16(const Run<bf16> &x, float power_of_two)
     {
         constexpr uint32_t both = 0x10001, minus_zero = 0x8000 * both, base = 0x4300 * both;

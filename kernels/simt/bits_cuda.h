@@ -53,6 +53,11 @@ SIMT_DEVICE float plus_floor(float whole, float x, float power_of_two)
     return __fmaf_rd(x, power_of_two, whole);
 }
 
+SIMT_DEVICE float clamp_to_unit(float x)
+{
+    return __saturatef(x);
+}
+
 SIMT_DEVICE uint32_t least(uint32_t a, uint32_t b, uint32_t c)
 {
     return __vimin3_u32(a, b, c);

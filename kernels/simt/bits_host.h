@@ -62,6 +62,12 @@ inline float plus_floor(float whole, float x, float power_of_two)
     return whole + std::floor(x * power_of_two);
 }
 
+/* Clamps to [0, 1]. NaN gives 0. */
+inline float clamp_to_unit(float x)
+{
+    return x > 0 ? std::min(x, 1.0f) : 0;
+}
+
 inline uint32_t least(uint32_t a, uint32_t b, uint32_t c)
 {
     return std::min({a, b, c});

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 HOST = ["--backend", "host"]
 HONEST = {"portable", "portable_in_place", "portable_skip", "portable_two_pass", "twin"}
-HONEST |= {"portable_own_rng", "portable_separate", "portable_te"}
+HONEST |= {"portable_own_rng", "portable_separate", "portable_te", "twin_own_rng"}
 ONLY_IN_HUGE = {"rms_offset_i32"}
 
 
