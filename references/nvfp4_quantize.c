@@ -20,7 +20,7 @@ enum {
     HAS_NOOP
 };
 enum { X, NOOP, RBITS, RBITS_COL, RNG_STATE };
-enum { DEFAULT, TE_FAST, TORCHAO, OWN_RNG };
+enum { DEFAULT, TE_FAST, TORCHAO, TORCHAO_CUDA, OWN_RNG };
 enum { BLOCK = 16 };
 
 #define RANGE 2688.0F /* the largest e2m1 value times the largest e4m3 one */
@@ -85,6 +85,9 @@ static const ug_contract contracts[] = {
     [TE_FAST] = {"te_fast", "NVTE_USE_FAST_MATH: the multiplier is rounded to bf16, and -0 may give either zero",
                  .unfit = unfit_for_te_fast},
     [TORCHAO] = {"torchao", "torchao's order, and no scale below 2^-6", .unfit = unfit_for_torchao},
+    [TORCHAO_CUDA] = {"torchao_cuda",
+                      "as torchao, but it multiplies by 1/6 and 1/2688 in f32, as PyTorch does on a GPU",
+                      .unfit = unfit_for_torchao},
     [OWN_RNG] = {"own_rng", "as default, but a stochastic kernel draws from rng_state: codes are unbiased neighbours"},
     {0},
 };
@@ -155,17 +158,27 @@ typedef struct recipe {
     narrow_values scales;
 } recipe;
 
+static bool is_torchao(const recipe *how)
+{
+    return how->contract == TORCHAO || how->contract == TORCHAO_CUDA;
+}
+
+static float over_constant(const recipe *how, float x, float constant)
+{
+    return how->contract == TORCHAO_CUDA ? x * (1 / constant) : x / constant;
+}
+
 static block_scale scale_of(const quantizer *z, int64_t row, block_peak peak)
 {
     const recipe *how = z->context;
     const narrow_format *e4m3 = narrow_format_of(UG_E4M3);
-    const float amax = amax_for(z, row), tensor_scale = amax / RANGE;
+    const float amax = amax_for(z, row), tensor_scale = over_constant(how, amax, RANGE);
     const float encode = amax == 0 || isinf(amax) ? 1 : fminf(RANGE / amax, FLT_MAX), decode = 1 / encode;
-    const float wanted = how->contract == TORCHAO ? fmaxf((peak.amax / 6) / tensor_scale, 0x1p-6F)
-                                                  : peak.amax * (encode * 0x1.555556p-3F);
+    const float wanted = is_torchao(how) ? fmaxf(over_constant(how, peak.amax, 6) / tensor_scale, 0x1p-6F)
+                                         : peak.amax * (encode * 0x1.555556p-3F);
     const uint8_t byte = narrow_cast(wanted, e4m3);
     const float s = how->scales.of[byte];
-    const float multiplier = how->contract == TORCHAO   ? (1 / tensor_scale) / s
+    const float multiplier = is_torchao(how)            ? (1 / tensor_scale) / s
                              : how->contract == TE_FAST ? round_to_bf16(fminf(encode / s, BF16_MAX))
                                                         : fminf(1 / (s * decode), FLT_MAX);
     /* Under an infinite amax nothing decodes, but the codes are still judged. */
@@ -202,12 +215,12 @@ static void expect_direction(ug_ref *r, const recipe *how, bool by_col)
         return;
     const int64_t count = z.b.row_scaled ? z.b.rows : 1;
     z.amaxes = amaxes;
-    if (how->contract == TORCHAO)
+    if (is_torchao(how))
         check_for_torchao(r, &z, count, has_nan);
     quantize_and_report(r, &z);
     expect_floats(r, "amax", by_col, amaxes);
     for (int64_t i = 0; i < count; i++)
-        amaxes[i] /= RANGE;
+        amaxes[i] = over_constant(how, amaxes[i], RANGE);
     expect_floats(r, "tensor_scale", by_col, amaxes);
     free(amaxes);
 }

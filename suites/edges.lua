@@ -394,4 +394,33 @@ defect(
   { "linear_cross_entropy/*[0-9]/all_ignored", "linear_cross_entropy/*,bias=true/all_ignored" },
   "a mean over no rows is NaN"
 )
+
+local torchao = { "torchao", "torchao_compile" }
+local torchao_fp8 = { "torchao", "torchao_compile", "torchao_triton" }
+defect(torchao_fp8, { "fp8_quantize/*/zeros", "fp8_quantize/*/tiny" }, "its amax is at least 1e-12, whatever amax_eps")
+defect(torchao_fp8, { "fp8_quantize/*/nans", "fp8_quantize/*/specials" }, "a NaN or an infinity spoils the scale")
+defect(
+  torchao,
+  { "mxfp?_quantize/*/tiny", "mxfp?_quantize/*/nans", "mxfp?_quantize/*/specials", "mxfp?_quantize/*/all_values" },
+  "a block with the scale 00 is not multiplied by 2^127, and one with an infinity gets a finite scale"
+)
+defect(torchao, { "mxfp?_quantize/*/thresholds" }, "the same, and in f32 its log2 rounds a scale down")
+defect(
+  { "torchao" },
+  { "dequantize/f16/*/all_codes", "dequantize/f16/*/*flow" },
+  "it narrows an MX scale to f16 before it multiplies"
+)
+defect(torchao, { "cast/*format=e2m1*/midpoints" }, "a NaN gives a code that depends on its payload")
+defect({ "transformer_engine_ref" }, {
+  "nvfp4_quantize/*/ties",
+  "nvfp4_quantize/*/thresholds",
+  "nvfp4_quantize/*/tiny",
+  "nvfp4_quantize/*/zeros",
+  "nvfp4_quantize/*rht=true*/normal",
+}, "it turns -0 into +0")
+defect(
+  { "transformer_engine_ref" },
+  { "nvfp4_quantize/*/nans", "nvfp4_quantize/*/specials", "nvfp4_quantize/*/all_values" },
+  "its amax does not skip NaN"
+)
 defect({ "torch_muon" }, { "newton_schulz/*/near_eps" }, "it divides by max(norm, eps), not by norm + eps")

@@ -89,6 +89,8 @@ TEST(test_vectors_give_their_bytes)
         {"nvfp4", "", "", "7 0.875", "7E", "17", "3B2AAAAB"},
         {"nvfp4", "", "torchao", "7 0.875", "7E", "27", "3B2AAAAB"},
         {"nvfp4", "", "torchao", "2688 | 0x1p-6 0x1p-8", "7E 08", "07 | 02", "3F800000"},
+        {"nvfp4", "", "torchao", "7 | 2.875", "7E 73", "07 | 07", "3B2AAAAB"},
+        {"nvfp4", "", "torchao_cuda", "7 | 2.875", "7E 74", "07 | 07", "3B2AAAAB"},
         {"nvfp4", "", "", "inf 3 | 6", "7E 38", "07 | 07", "7F800000"},
         {"fp8", "", "", "3 1 -0.5", NULL, "7E 71 E9", "3BDB6DB7"},
         {"fp8", "pow2=true", "", "3 1 -0.5", NULL, "7C 70 E8", "3C000000"},
