@@ -10,7 +10,8 @@ add_library(simt INTERFACE)
 target_include_directories(simt INTERFACE .)
 target_link_libraries(simt INTERFACE ug_headers)
 target_compile_options(simt INTERFACE
-  "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno>" "$<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda>")
+  "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda;-Xfatbin=-compress-all>")
 
 add_library(simt_emulator STATIC simt/emulator.cpp simt/fiber.cpp)
 target_include_directories(simt_emulator SYSTEM PRIVATE ${BOOST_CONTEXT_INCLUDE_DIR})
