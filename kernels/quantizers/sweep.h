@@ -66,7 +66,7 @@ template <class Casts, class T>
 SIMT_KERNEL(sweep_threads)
 void sweep_runs(Sweep<T> s)
 {
-    const int64_t runs_per_row = ceil_div(s.codes_per_row, run_size), stride = num_blocks() * num_threads();
+    const int64_t runs_per_row = (s.codes_per_row + run_size - 1) / run_size, stride = num_blocks() * num_threads();
     for (int64_t i = block_idx() * num_threads() + thread_idx(); i < s.x.rows * runs_per_row; i += stride) {
         const int64_t row = i / runs_per_row, first_code = i % runs_per_row * run_size;
         const Run<T> run = patterns_from(s, row, first_code);
