@@ -64,6 +64,7 @@ local eager = { "torch_eager?", "portable" }
 
 parity {
   name = "tiny", blocks = 2, hidden = 32, width = 64, vocab = 64, tokens = 12, rows = 64, lr = 3e-3,
+  arch = "host",
   variants = {
     { name = "torch_eager", kernels = eager },
     { name = "portable", kernels = "portable" },
@@ -73,7 +74,7 @@ parity {
 
 parity {
   name = "mini", blocks = 4, hidden = 1024, width = 2048, vocab = 32000, tokens = 64, rows = 2048, lr = 3e-4,
-  arch = { "sm_80", "sm_89", "sm_90", "sm_100", "sm_120" },
+  arch = { "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120" },
   judge = "ops",
   variants = {
     { name = "torch_eager", kernels = eager },

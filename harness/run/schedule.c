@@ -396,8 +396,9 @@ static void add_step(planner *p)
 /* If not every layer is, then of each op the first, the middle and the last, one at each audit. */
 static bool is_judged(const planner *p, const ug_post *post, int audit)
 {
-    return p->options->judged && (p->options->training->every_layer ||
-                                  post->turn == audit * (count_posts(p, post) - 1) / (UG_NUM_AUDITS - 1));
+    if (!p->options->judged || (p->options->briefly && audit != UG_NUM_AUDITS / 2))
+        return false;
+    return p->options->training->every_layer || post->turn == audit * (count_posts(p, post) - 1) / (UG_NUM_AUDITS - 1);
 }
 
 static void lay_out_files(planner *p)

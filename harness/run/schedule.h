@@ -43,6 +43,7 @@ typedef struct ug_schedule_options {
     bool judged; /* otherwise it takes no snapshots, and logs no gradients */
     ug_method method;
     uint64_t seed;
+    bool briefly; /* judged at the middle step alone */
 } ug_schedule_options;
 
 /* False if the variant cannot train the model on this device. Either way it must be freed. */

@@ -205,7 +205,7 @@ static bool train(coach *c, ug_schedule_options options, int jitter, ug_result *
  * the first run that does not pass. */
 static bool make_envelope(coach *c, ug_envelope *envelope, const ug_result **flaw, ug_error *error)
 {
-    ug_schedule_options options = {.variant = &c->training->envelope};
+    ug_schedule_options options = {.variant = &c->training->envelope, .briefly = !c->training->every_layer};
     bool ok = true;
     for (int i = -1; ok && i < UG_ENVELOPE_RUNS && !*flaw; i++) {
         ug_result *run = i < 0 ? &envelope->centre : &envelope->runs[i];

@@ -181,11 +181,13 @@ def test_a_run_that_dies_keeps_its_steps(toys):
     assert curve(toys["dies"]) == curve(toys["plain"])[:6]
 
 
-def test_the_envelope_is_not_taken_on_trust(ulpgate):
-    suite = ulpgate.suite(toy().replace('envelope = "portable"', 'envelope = { "bf16_only", "portable" }'))
+@pytest.mark.parametrize(("judge", "place"), [("layers", "step 1, 1.act"), ("ops", "step 30, 2.act")])
+def test_the_envelope_is_not_taken_on_trust(ulpgate, judge, place):
+    envelope = f'judge = "{judge}", envelope = {{ "bf16_only", "portable" }}'
+    suite = ulpgate.suite(toy().replace('envelope = "portable"', envelope))
     (result,) = ulpgate.results("run", suite, *HOST, *ulpgate.plugin("layers"), status=1)
     assert result["verdict"] == "undecided"
-    assert "the envelope in f32 is `fail`: step 1, 1.act (swiglu/bf16_only): d_gate" in result["reason"]
+    assert f"the envelope in f32 is `fail`: {place} (swiglu/bf16_only): d_gate" in result["reason"]
 
 
 def test_a_model_that_cannot_learn_is_not_a_kernels_fault(ulpgate):
