@@ -15,7 +15,8 @@ extern const char *const direction_names[], *const scaling_names[];
 extern const char *const ocp_format_names[], *const fp8_format_names[];
 
 // clang-format off
-#define DIRECTION_PARAM {"direction", UG_CHOICE, BY_ROW, "the axis that blocks run along; col gives the _col outputs", direction_names}
+#define DIRECTION_PARAM \
+    {"direction", UG_CHOICE, BY_ROW, "the axis that blocks run along; col gives the _col outputs", direction_names}
 #define SWIZZLE_PARAM {"swizzle", UG_BOOL, false, "scales are flat, in zero-padded tiles of 128 x 4"}
 #define SCALING_PARAM {"scaling", UG_CHOICE, CURRENT, "what shares an FP8 scale, and when it is found", scaling_names}
 #define NOOP_PARAM {"noop", UG_BOOL, false, "there is an input noop; if it holds 1, no output changes"}

@@ -12,7 +12,9 @@ extern const ug_link mx_links[];
 
 // clang-format off
 #define SCALE_RULE_PARAM {"scale_rule", UG_CHOICE, MX_UP, "up: nothing saturates; floor: OCP MX v1.0", mx_rule_names}
-#define MX_OP QUANTIZER_OP, .tensors = mx_tensors, .contracts = mx_contracts, .links = mx_links, .check_params = blocked_check_params, .reference = mx_reference
+#define MX_OP \
+    QUANTIZER_OP, .tensors = mx_tensors, .contracts = mx_contracts, .links = mx_links, \
+    .check_params = blocked_check_params, .reference = mx_reference
 // clang-format on
 
 typedef struct mx_rule {

@@ -26,10 +26,14 @@ const char *unfit_without_noop(const ug_case *c);
 #define QUANTIZER_PATTERNS \
     {"normal", "x of deviation 1", fill_normal, true}, \
     {"spread", "blocks whose sizes range over 2^24", fill_spread, false, unfit_under_rht}, \
-    {"peaks", "an amax of either sign at each place of a block; the tensor's is last, and negative", fill_peaks, false, unfit_under_rht}, \
-    {"ties", "at a scale of 1: every code, every midpoint between two, and its neighbours in T", fill_ties, false, unfit_under_rht}, \
-    {"thresholds", "amaxes at which the scale changes, and their neighbours in T", fill_thresholds, false, unfit_under_rht}, \
-    {"all_values", "every 16-bit pattern in order; in f32, as the high half", fill_all_values, false, unfit_for_all_values}, \
+    {"peaks", "an amax of either sign at each place of a block; the tensor's is last, and negative", \
+     fill_peaks, false, unfit_under_rht}, \
+    {"ties", "at a scale of 1: every code, every midpoint between two, and its neighbours in T", \
+     fill_ties, false, unfit_under_rht}, \
+    {"thresholds", "amaxes at which the scale changes, and their neighbours in T", \
+     fill_thresholds, false, unfit_under_rht}, \
+    {"all_values", "every 16-bit pattern in order; in f32, as the high half", \
+     fill_all_values, false, unfit_for_all_values}, \
     {"zeros", "+0 and -0", fill_zeros}, \
     {"tiny", "subnormals under an amax of T's least normal value", fill_tiny, false, unfit_under_rht}, \
     {"nans", "blocks of zeros, of subnormals, with a NaN, and of NaNs", fill_nans, false, unfit_under_rht}, \

@@ -553,6 +553,42 @@ TEST(te_fast_requantizes_differently_only_under_tiny_scales)
     }
 }
 
+/* How many different bytes a tensor holds; with `scale`, how many different pairs of a code and its scale. */
+static int variety(const sample *s, const char *name, const char *scale)
+{
+    bool seen[1 << 16] = {0};
+    int count = 0;
+    for (int64_t i = 0; i < count_of(s, name); i++) {
+        const int key = (int)get(s, name, i) + (scale ? 256 * (int)get(s, scale, i / 32) : 0);
+        count += !seen[key];
+        seen[key] = true;
+    }
+    return count;
+}
+
+/* At the sizes that `edges` gives them. */
+TEST(patterns_reach_every_code_and_scale)
+{
+    static const struct {
+        const char *c, *tensor, *paired;
+        int variety;
+    } reaches[] = {
+        {"mxfp8_quantize bf16 ties rows=33 cols=160", "q", NULL, 254},
+        {"mxfp8_quantize f16 ties rows=33 cols=160 format=e5m2", "q", NULL, 248},
+        {"mxfp8_quantize bf16 ties rows=64 cols=96 direction=both", "scale_col", NULL, 1},
+        {"fp8_quantize bf16 ties rows=12 cols=256 format=e5m2fnuz", "q", NULL, 255},
+        {"mxfp8_quantize f32 thresholds rows=129 cols=416", "scale", NULL, 0xF8},
+        {"nvfp4_quantize bf16 thresholds rows=256 cols=256", "scale", NULL, 0x7F},
+        {"dequantize bf16 all_codes rows=256 cols=256", "q", "scale", 1 << 16},
+    };
+    for (int i = 0; i < UG_COUNT(reaches); i++) {
+        sample *s = sample_new(case_from("%s", reaches[i].c), NULL, 0);
+        store_exact(s);
+        assert_int_equal(variety(s, reaches[i].tensor, reaches[i].paired), reaches[i].variety);
+        sample_free(s);
+    }
+}
+
 /* A refusal ends a whole run, so a contract must call unfit any pattern that it would refuse. */
 TEST(no_contract_refuses_a_pattern_that_it_calls_fit)
 {
@@ -658,6 +694,7 @@ int main(void)
         cmocka_unit_test(dequantize_has_its_known_values),
         cmocka_unit_test(each_group_is_quantized_and_swizzled_on_its_own),
         cmocka_unit_test(te_fast_requantizes_differently_only_under_tiny_scales),
+        cmocka_unit_test(patterns_reach_every_code_and_scale),
         cmocka_unit_test(no_contract_refuses_a_pattern_that_it_calls_fit),
         cmocka_unit_test(bad_cases_are_refused),
         cmocka_unit_test(floors_move_each_tensor_once_and_a_large_x_twice_for_its_amax),
