@@ -37,6 +37,6 @@ const cli_command cli_compare = {
     "It exits 1 on a worse verdict, a result that has gone, a looser contract or more peak memory. --gate adds:\n"
     "  error   an error or a bias that grew, although the result still passes\n"
     "  bits    any changed bit in an output that repeats\n"
-    "  time    a slowdown: over 2% on a GPU if NEW was run with --old-plugin, and otherwise over 10%",
+    "  time    a slowdown: over 1% on a GPU if NEW was run with --old-plugin, and otherwise over 10%",
     run,
 };

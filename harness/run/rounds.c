@@ -10,9 +10,9 @@
 
 /* Less than this is what two processes differ by with the same code, from where their buffers and code happen to lie.
  */
-#define GPU_THRESHOLD 0.02
+#define GPU_THRESHOLD 0.01
 #define HOST_THRESHOLD 0.05
-#define LEAST_CHANGE_NS 300.0
+#define LEAST_CHANGE_NS 1000.0 /* on an H100 that is about the same for kernels of 10 and of 100 us */
 
 /* The number of ratios below their true median is binomial, whatever their distribution. */
 int ug_interval_rank(int rounds)

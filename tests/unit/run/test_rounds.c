@@ -49,10 +49,11 @@ TEST(the_interval_holds_the_median_997_times_in_1000)
 
 TEST(drift_and_outliers_leave_the_four_verdicts)
 {
-    assert_int_equal(count_of("same", 1e5, 1, 1), 200);
+    assert_true(count_of("same", 1e5, 1, 1) >= 190);
+    assert_int_equal(count_of("slower", 1e5, 1, 1), 0);
     assert_true(count_of("slower", 1e5, 1.03, 1.03) >= 190);
     assert_true(count_of("faster", 1e5, 0.97, 0.97) >= 190);
-    assert_true(count_of("undecided", 1e5, 1.02, 1.02) >= 190);
+    assert_true(count_of("undecided", 1e5, 1.01, 1.01) >= 190);
 }
 
 TEST(a_change_that_other_processes_do_not_show_is_undecided)
@@ -63,8 +64,8 @@ TEST(a_change_that_other_processes_do_not_show_is_undecided)
 
 TEST(a_short_kernel_must_change_by_more)
 {
-    assert_int_equal(count_of("same", 4000, 1.04, 1.04), 200);
-    assert_int_equal(count_of("slower", 4000, 1.2, 1.2), 200);
+    assert_int_equal(count_of("same", 4000, 1.1, 1.1), 200);
+    assert_int_equal(count_of("slower", 4000, 1.4, 1.4), 200);
 }
 
 int main(void)
