@@ -42,6 +42,14 @@ static inline bool ug_region_is_flat(ug_region region)
     return region.rows == 1 || region.row_bytes == region.pitch;
 }
 
+/* A look at a region: its fingerprint, or whether any of its bytes is not `byte`. */
+enum { UG_FINGERPRINT = -1 };
+typedef struct ug_probe {
+    ug_region region;
+    int byte;
+    uint64_t found;
+} ug_probe;
+
 /* Calls that queue work: one, or forward then backward. */
 typedef struct ug_launch {
     void (*first)(void *context);
@@ -75,6 +83,9 @@ typedef struct ug_device {
     uint64_t (*fingerprint)(ug_region region);      /* waits; good only to compare with another of this device */
     double (*sum_squares)(const ug_tensor *tensor); /* of bf16, f16 or f32 on the device; waits */
     bool (*wait)(ug_error *error);                  /* for all streams */
+
+    /* Waits once for them all. Where processes share a GPU, waits are most of what a small case costs. */
+    void (*probe)(ug_probe *probes, int64_t count);
 
     /* Optional. A failed capture does not stick. `replay` launches the last one. */
     bool (*capture)(ug_launch launch, ug_error *error);

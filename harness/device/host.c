@@ -36,6 +36,21 @@ static uint64_t fingerprint(ug_region region)
     return hash;
 }
 
+static bool strays_from(ug_region region, int byte)
+{
+    unsigned char changes = 0;
+    for (int64_t row = 0; row < region.rows; row++)
+        for (int64_t at = 0; at < region.row_bytes; at++)
+            changes |= (unsigned char)(region.data[row * region.pitch + at] ^ byte);
+    return changes != 0;
+}
+
+static void probe(ug_probe *probes, int64_t count)
+{
+    for (ug_probe *p = probes; p < probes + count; p++)
+        p->found = p->byte == UG_FINGERPRINT ? fingerprint(p->region) : strays_from(p->region, p->byte);
+}
+
 static double sum_squares(const ug_tensor *tensor)
 {
     double sum = 0, values[512];
@@ -117,6 +132,7 @@ const ug_device *ug_host_device(int warp_size)
         .fingerprint = fingerprint,
         .sum_squares = sum_squares,
         .wait = wait_for_nothing,
+        .probe = probe,
         .time = time_launch,
         .count_time = count_time,
         .do_nothing = do_nothing,

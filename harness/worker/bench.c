@@ -165,8 +165,6 @@ void ug_bench_load_inputs(ug_bench *bench, char *file)
             continue;
         const ug_region to = tensor->overwritten ? slot->pristine.contents : slot->buffer.contents;
         bench->device->copy(to, dense_layout_of(tensor, file + tensor->offset));
-        if (!tensor->overwritten)
-            slot->fingerprint = bench->device->fingerprint(to);
     }
 }
 

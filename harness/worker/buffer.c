@@ -52,6 +52,13 @@ void ug_buffer_guard(const ug_device *device, ug_buffer *buffer, int byte)
         device->fill(guard_of(buffer, which), byte);
 }
 
+int ug_buffer_probes(const ug_buffer *buffer, ug_probe *probes)
+{
+    for (int which = 0; which < num_guards(buffer); which++)
+        probes[which] = (ug_probe){guard_of(buffer, which), buffer->guard_byte};
+    return num_guards(buffer);
+}
+
 /* The offset of the first byte that is not `byte`, counting the region as dense; or -1. */
 static int64_t first_change(const ug_device *device, ug_region guard, int byte)
 {

@@ -17,6 +17,10 @@ void ug_buffer_release(const ug_device *device, ug_buffer *buffer);
 
 void ug_buffer_guard(const ug_device *device, ug_buffer *buffer, int byte);
 
+/* Writes a probe for each guard, and gives their number. */
+enum { UG_MOST_GUARDS = 3 };
+int ug_buffer_probes(const ug_buffer *buffer, ug_probe *probes);
+
 /* If the guards have changed, says where: "12 bytes past the end of". */
 bool ug_buffer_breached(const ug_device *device, const ug_buffer *buffer, ug_label *where);
 

@@ -12,6 +12,7 @@
 #include "worker/bench.h"
 #include "worker/timer.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct prints {
@@ -67,31 +68,53 @@ static void check_guards(work *w, const ug_buffer *buffer, const char *name)
     }
 }
 
+/* Fingerprints each tensor that is not overwritten, and says whether any guard has changed. */
+static bool survey(const ug_bench *bench, prints *all)
+{
+    const ug_job *job = bench->job;
+    const size_t most = (size_t)(job->num_tensors + bench->scratch.count) * (UG_MOST_GUARDS + 1);
+    ug_probe *probes = ug_alloc(most, sizeof *probes), *next = probes, *of_tensor[UG_MAX_TENSORS] = {0};
+    for (int t = 0; t < job->num_tensors; t++) {
+        if (!job->tensors[t].absent && job->tensors[t].home == t)
+            next += ug_buffer_probes(&bench->slots[t].buffer, next);
+        if (!job->tensors[t].absent && !job->tensors[t].overwritten) {
+            of_tensor[t] = next++;
+            *of_tensor[t] = (ug_probe){ug_bench_region(bench, t), UG_FINGERPRINT};
+        }
+    }
+    for (int64_t i = 0; i < bench->scratch.count; i++)
+        next += ug_buffer_probes(&bench->scratch.blocks[i].buffer, next);
+    bench->device->probe(probes, next - probes);
+
+    bool breached = false;
+    for (const ug_probe *probe = probes; probe < next; probe++)
+        breached |= probe->byte != UG_FINGERPRINT && probe->found;
+    for (int t = 0; t < job->num_tensors; t++)
+        all->of[t] = of_tensor[t] ? of_tensor[t]->found : 0;
+    free(probes);
+    return breached;
+}
+
 /* Checks what a launch must leave alone, and fingerprints its outputs. */
 static prints inspect(work *w)
 {
     const ug_bench *bench = &w->bench;
-    const ug_device *device = bench->device;
-    prints outputs = {0};
+    prints found = {0};
     ug_say_chore("the checks after a launch");
+    const bool breached = survey(bench, &found);
     for (int t = 0; t < bench->job->num_tensors; t++) {
         const ug_job_tensor *tensor = &bench->job->tensors[t];
-        if (tensor->absent)
-            continue;
-        if (tensor->home == t)
+        if (breached && !tensor->absent && tensor->home == t)
             check_guards(w, &bench->slots[t].buffer, tensor->name);
-        if (tensor->overwritten)
-            continue;
-        const uint64_t print = device->fingerprint(ug_bench_region(bench, t));
-        if (!tensor->input)
-            outputs.of[t] = print;
-        else if (print != bench->slots[t].fingerprint)
+        if (tensor->input && !tensor->absent && !tensor->overwritten && found.of[t] != bench->slots[t].fingerprint)
             UG_ADD_LINE(w->outcome->faults, "it changed the input %s, and does not declare that it overwrites it",
                         tensor->name);
+        if (tensor->input)
+            found.of[t] = 0;
     }
-    for (int64_t i = 0; i < bench->scratch.count; i++)
+    for (int64_t i = 0; breached && i < bench->scratch.count; i++)
         check_guards(w, &bench->scratch.blocks[i].buffer, "its scratch");
-    return outputs;
+    return found;
 }
 
 static bool launch(work *w, const char *step, int poison, bool replay, prints *outputs)
@@ -145,6 +168,10 @@ static void load(work *w, int file)
 {
     ug_say_chore("the loading of the inputs");
     ug_bench_load_inputs(&w->bench, w->files[file].data);
+    prints loaded = {0};
+    survey(&w->bench, &loaded);
+    for (int t = 0; t < w->bench.job->num_tensors; t++)
+        w->bench.slots[t].fingerprint = loaded.of[t];
 }
 
 static bool check(work *w, prints *judged)

@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <dlpack/dlpack.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 
@@ -19,7 +20,8 @@ namespace
 
 ug_device device;
 std::string first_failure;
-unsigned long long *hash_sum;
+constexpr int64_t MOST_PROBES = 256;
+unsigned long long *findings;
 cudaGraphExec_t graph;
 
 void *allocate(int64_t bytes)
@@ -73,18 +75,49 @@ __global__ void hash_words(ug_region region, unsigned long long *sum)
         atomicAdd(sum, mine);
 }
 
+__global__ void find_strays(ug_region region, unsigned char byte, unsigned long long *found)
+{
+    const int64_t step = int64_t(gridDim.x) * blockDim.x;
+    for (int64_t i = int64_t(blockIdx.x) * blockDim.x + threadIdx.x; i < region.rows * region.row_bytes; i += step) {
+        const int64_t row = region.rows == 1 ? 0 : i / region.row_bytes;
+        if ((unsigned char)region.data[row * region.pitch + i - row * region.row_bytes] != byte)
+            *found = 1;
+    }
+}
+
+void queue_probe(const ug_probe &p, unsigned long long *found)
+{
+    constexpr int THREADS = 256;
+    const int64_t bytes = p.region.rows * p.region.row_bytes;
+    const ug_region region = ug_region_is_flat(p.region) ? ug_flat_region(p.region.data, bytes) : p.region;
+    const bool aligned = (reinterpret_cast<uintptr_t>(region.data) | region.row_bytes | region.pitch) % 8 == 0;
+    const unsigned blocks = unsigned(std::min<int64_t>(bytes / THREADS + 1, 8 * device.info.multiprocessors));
+    if (p.byte != UG_FINGERPRINT)
+        find_strays<<<blocks, THREADS, 0, stream>>>(region, (unsigned char)p.byte, found);
+    else
+        (aligned ? hash_words<uint64_t> : hash_words<uint8_t>)<<<blocks, THREADS, 0, stream>>>(region, found);
+}
+
+void probe(ug_probe *probes, int64_t count)
+{
+    for (int64_t first = 0; first < count; first += MOST_PROBES) {
+        const int64_t batch = std::min(MOST_PROBES, count - first);
+        unsigned long long found[MOST_PROBES] = {};
+        fill(ug_flat_region(findings, batch * sizeof *found), 0);
+        for (int64_t i = 0; i < batch; i++)
+            queue_probe(probes[first + i], findings + i);
+        copy(ug_flat_region(found, batch * sizeof *found), ug_flat_region(findings, batch * sizeof *found));
+        CHECK(cudaStreamSynchronize(stream));
+        for (int64_t i = 0; i < batch; i++)
+            probes[first + i].found = found[i];
+    }
+}
+
 uint64_t fingerprint(ug_region region)
 {
-    if (ug_region_is_flat(region))
-        region = ug_flat_region(region.data, region.rows * region.row_bytes);
-    const bool aligned = (reinterpret_cast<uintptr_t>(region.data) | region.row_bytes | region.pitch) % 8 == 0;
-    unsigned long long sum = 0;
-    fill(ug_flat_region(hash_sum, sizeof sum), 0);
-    (aligned ? hash_words<uint64_t>
-             : hash_words<uint8_t>)<<<8 * device.info.multiprocessors, 256, 0, stream>>>(region, hash_sum);
-    copy(ug_flat_region(&sum, sizeof sum), ug_flat_region(hash_sum, sizeof sum));
-    CHECK(cudaStreamSynchronize(stream));
-    return sum;
+    ug_probe one = {region, UG_FINGERPRINT, 0};
+    probe(&one, 1);
+    return one.found;
 }
 
 /* Relaxed, so that the allocator may call cudaMalloc. Waiting for this stream still breaks the capture. */
@@ -200,7 +233,7 @@ const ug_device *ug_device_entry(ug_error *error)
         return nullptr;
     }
     CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-    CHECK(cudaMalloc(&hash_sum, sizeof *hash_sum));
+    CHECK(cudaMalloc(&findings, MOST_PROBES * sizeof *findings));
     open_timer(properties);
     device = {.stream = stream,
               .allocate = allocate,
@@ -210,6 +243,7 @@ const ug_device *ug_device_entry(ug_error *error)
               .fingerprint = fingerprint,
               .sum_squares = sum_squares,
               .wait = wait,
+              .probe = probe,
               .capture = capture,
               .replay = replay,
               .can_trace = can_trace,
