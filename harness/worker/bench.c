@@ -174,8 +174,6 @@ void ug_bench_load_input(ug_bench *bench, int tensor, char *file)
     ug_slot *slot = &bench->slots[tensor];
     const ug_region to = spec->overwritten ? slot->pristine.contents : slot->buffer.contents;
     bench->device->copy(to, dense_layout_of(spec, file + spec->offset));
-    if (!spec->overwritten)
-        slot->fingerprint = bench->device->fingerprint(to);
 }
 
 void ug_bench_load_inputs(ug_bench *bench, char *file)
