@@ -38,10 +38,13 @@ static const ug_contract contracts[] = {
     {0},
 };
 
+/* Welford's running mean takes a difference and a quotient of each term, so it rounds even where the sum is exact. */
+enum { WELFORD_ROUNDINGS = 6 };
+
 static void normalise_rows(ug_ref *r, ug_span rows)
 {
     ug_val x = ug_load(r, X, rows), d_y = ug_load(r, D_Y, rows), weight = ug_load(r, WEIGHT, UG_ALL);
-    ug_val mean = ug_row_mean(r, x), centred = ug_sub(r, x, mean);
+    ug_val mean = ug_row_mean(r, ug_reworked(r, x, WELFORD_ROUNDINGS)), centred = ug_sub(r, x, mean);
     ug_val rstd = ug_rsqrt(r, ug_add(r, ug_row_mean(r, ug_mul(r, centred, centred)), ug_scalar(r, EPS)));
     ug_val n = ug_mul(r, centred, rstd);
     ug_expect(r, Y, rows, ug_add(r, ug_mul(r, n, weight), ug_load(r, BIAS, UG_ALL)));
@@ -101,7 +104,7 @@ static const ug_pattern patterns[] = {
     {"normal", "x and d_y of deviation 1, weight near 1", norm_normal, true},
     {"shifted", "x has a mean of 100, so mean(x^2) - mean(x)^2 cancels", shifted},
     {"constant_rows", "every other row is constant, so y = bias", constant_rows, false, needs_usual_eps},
-    {"counting", "rows of 1, 2, 3 over and over, whose sums are exact; weight 1 and bias 0", counting},
+    {"counting", "rows of 1, 2, 3 over and over; weight 1 and bias 0", counting},
     NORM_EDGES,
     {0},
 };

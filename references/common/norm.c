@@ -66,9 +66,14 @@ void norm_near_eps(ug_inputs *in, const ug_case *c)
 /* A few large values may be so close that the mean's own error outweighs their variance and eps together. */
 const char *norm_needs_spread(const ug_case *c)
 {
-    return !is_centred(c) || (ug_int(c, HIDDEN) >= 8 && ug_int(c, HIDDEN) <= 65536)
-               ? NULL
-               : "it needs a hidden size from 8 to 65536";
+    return !is_centred(c) || ug_int(c, HIDDEN) >= 8 ? NULL : "it needs a hidden size of at least 8";
+}
+
+/* Or a constant row would be centred to nothing. */
+static void alternate_if_centred(ug_inputs *in, const ug_case *c, int x, int64_t row)
+{
+    for (int64_t col = 1; is_centred(c) && col < ug_int(c, HIDDEN); col += 2)
+        ug_put(in, x, row, col, -ug_get(in, x, row, col));
 }
 
 void norm_large(ug_inputs *in, const ug_case *c)
@@ -77,6 +82,7 @@ void norm_large(ug_inputs *in, const ug_case *c)
     norm_normal(in, c);
     ug_fill_normal(in, x, 0, c->dtype == UG_F16 ? 0x1p13 : 0x1p30);
     norm_fill_row(in, c, x, 0, 256);
+    alternate_if_centred(in, c, x, 0);
 }
 
 void norm_parallel(ug_inputs *in, const ug_case *c)
@@ -125,9 +131,8 @@ void norm_cancelling(ug_inputs *in, const ug_case *c)
     const double terms[] = {big, 1, -big};
     norm_normal(in, c);
     ug_fill_constant(in, x, 1);
-    for (int64_t row = 0; is_centred(c) && row < ug_int(c, ROWS); row++) /* or n would be 0 */
-        for (int64_t col = 1; col < ug_int(c, HIDDEN); col += 2)
-            ug_put(in, x, row, col, -1);
+    for (int64_t row = 0; row < ug_int(c, ROWS); row++)
+        alternate_if_centred(in, c, x, row);
     ug_fill_constant(in, d_y, 0);
     for (int64_t col = 0; col < ug_int(c, HIDDEN); col++) {
         const int64_t first = col == 0 ? 0 : ug_edge(in, ug_int(c, ROWS) - 2, col / 3);

@@ -23,7 +23,7 @@ const char *norm_needs_three_rows(const ug_case *c);
 #define NORM_EDGES \
     {"zero_rows", "every other row is 0, so only eps keeps d_x finite", norm_zero_rows, false, norm_needs_eps}, \
     {"near_eps", "the mean square is near eps, so a wrong eps shows", norm_near_eps, false, norm_needs_eps}, \
-    {"large", "squares overflow f16; the first row is all 256", norm_large, false, norm_needs_spread}, \
+    {"large", "squares overflow f16; the first row is 256 in size", norm_large, false, norm_needs_spread}, \
     {"parallel", "m is parallel to x, so d_x cancels to nearly 0", norm_parallel}, \
     {"nan", "one NaN, which spoils its row and all of d_weight", norm_nan}, \
     {"integers", "the sums over rows add small integers, so one term more or less shows", norm_integers}, \

@@ -108,25 +108,39 @@ static void swiglu(const sample *s, habits *h)
     }
 }
 
-/* The variance is taken about the mean, or by Welford's updates in lanes that are then merged. */
-static float variance_of(const sample *s, const habits *h, int64_t first, int64_t hidden, float mean)
+typedef struct moments {
+    float count, mean, squares;
+} moments;
+
+/* Welford's updates, in 32 lanes that are then merged in a tree. */
+static moments running_moments(const float *x, int64_t n)
+{
+    moments lanes[32] = {{0}};
+    for (int64_t i = 0; i < n; i++) {
+        moments *m = &lanes[i % 32];
+        const float step = x[i] - m->mean;
+        m->mean += step * (1 / ++m->count);
+        m->squares += step * (x[i] - m->mean);
+    }
+    for (int half = 16; half > 0; half /= 2) {
+        for (moments *a = lanes, *b = lanes + half; a < lanes + half && b->count > 0; a++, b++) {
+            const float count = a->count + b->count, share = b->count / count, gap = b->mean - a->mean;
+            *a = (moments){count, a->count / count * a->mean + share * b->mean,
+                           a->squares + b->squares + gap * gap * a->count * share};
+        }
+    }
+    return lanes[0];
+}
+
+static moments moments_of(const float *x, int64_t n, int order)
 {
     static float terms[MOST_TERMS];
-    if (h->order != LANES) {
-        for (int64_t i = 0; i < hidden; i++)
-            terms[i] = (at(s, "x", first + i) - mean) * (at(s, "x", first + i) - mean);
-        return add_up(terms, hidden, h->order, UG_F32) / (float)hidden;
-    }
-    for (int64_t lane = 0; lane < UG_MIN(hidden, 32); lane++) {
-        float count = 0, so_far = 0, squares = 0;
-        for (int64_t i = lane; i < hidden; i += 32) {
-            const float step = at(s, "x", first + i) - so_far;
-            so_far += step / ++count;
-            squares += step * (at(s, "x", first + i) - so_far);
-        }
-        terms[lane] = squares + count * (so_far - mean) * (so_far - mean);
-    }
-    return add_up(terms, UG_MIN(hidden, 32), TREE, UG_F32) / (float)hidden;
+    if (order == LANES)
+        return running_moments(x, n);
+    const float mean = add_up(memcpy(terms, x, (size_t)n * sizeof *x), n, order, UG_F32) * (1 / (float)n);
+    for (int64_t i = 0; i < n; i++)
+        terms[i] = (x[i] - mean) * (x[i] - mean);
+    return (moments){(float)n, mean, add_up(terms, n, order, UG_F32)};
 }
 
 static void layer_norm(const sample *s, habits *h)
@@ -137,8 +151,8 @@ static void layer_norm(const sample *s, habits *h)
     for (int64_t row = 0, first = 0; row < rows; row++, first += hidden) {
         for (int64_t i = 0; i < hidden; i++)
             terms[i] = at(s, "x", first + i);
-        const float mean = add_up(terms, hidden, h->order, UG_F32) * per_col;
-        const float r = 1 / sqrtf(variance_of(s, h, first, hidden, mean) + param(s, "eps"));
+        const moments of_row = moments_of(terms, hidden, h->order);
+        const float mean = of_row.mean, r = 1 / sqrtf(of_row.squares * per_col + param(s, "eps"));
         means[row] = to(h->narrow, mean);
         rstds[row] = to(h->narrow, r);
         for (int64_t i = 0; i < hidden; i++) {
@@ -381,6 +395,13 @@ TEST(layer_budgets_hold)
                "tokens=8 heads=2 head_dim=64 factor=16");
 }
 
+TEST(a_running_mean_may_miss_an_exact_zero)
+{
+    sample *s = sample_new(case_from("layer_norm f32 sparse rows=100 hidden=77"), NULL, 0);
+    layer_norm(s, &(habits){.order = LANES, .narrow = UG_F32});
+    finish(s);
+}
+
 TEST(cross_entropy_budgets_hold)
 {
     double most = 0;
@@ -403,9 +424,8 @@ TEST(cross_entropy_budgets_hold)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(rms_norm_budgets_hold),
-        cmocka_unit_test(swiglu_budgets_hold),
-        cmocka_unit_test(layer_budgets_hold),
+        cmocka_unit_test(rms_norm_budgets_hold),      cmocka_unit_test(swiglu_budgets_hold),
+        cmocka_unit_test(layer_budgets_hold),         cmocka_unit_test(a_running_mean_may_miss_an_exact_zero),
         cmocka_unit_test(cross_entropy_budgets_hold),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
