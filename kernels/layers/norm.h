@@ -175,7 +175,7 @@ inline int64_t max_serial_rows(int64_t rows)
 }
 
 constexpr int part_cols = 16; /* to a block of sum_parts */
-constexpr int batch = 16;     /* parts that a thread of it loads at once, since its time is all latency */
+constexpr int batch = 17; /* parts that a thread of it loads at once: 8 threads then take one from each of 132 SMs */
 
 inline Grid grid_for_parts(int64_t num_parts, int64_t part_size)
 {
@@ -183,7 +183,7 @@ inline Grid grid_for_parts(int64_t num_parts, int64_t part_size)
     return {ceil_div(part_size, part_cols), num_threads, num_threads * sizeof(double)};
 }
 
-/* The vectors are the column sums of the parts, in f64 and in a fixed order. */
+/* The vectors are the column sums of the parts, in f64 and in a fixed order. With no parts it touches no memory. */
 template <class T>
 SIMT_DEVICE void sum_parts(Vectors<T> vectors, const float *parts, int64_t num_parts)
 {
@@ -191,21 +191,24 @@ SIMT_DEVICE void sum_parts(Vectors<T> vectors, const float *parts, int64_t num_p
     const int num_slices = num_threads() / part_cols, size = vectors.count * vectors.hidden;
     const int col = int(block_idx()) * part_cols + thread_idx() % part_cols;
     double sum = 0;
-    for (int64_t first = thread_idx() / part_cols; first < num_parts && col < size; first += batch * num_slices) {
+    int left = (col < size ? int(num_parts) : 0) - thread_idx() / part_cols;
+    parts += int64_t(thread_idx() / part_cols) * size + col;
+    do {
         float terms[batch];
         SIMT_UNROLL
-        for (int i = 0; i < batch; i++)
-            terms[i] = first + i * num_slices < num_parts ? parts[(first + i * num_slices) * size + col] : 0;
+        for (int i = 0; i < batch; i++, left -= num_slices, parts += num_slices * size)
+            terms[i] = left > 0 ? *parts : 0;
         for (const float term : terms)
             sum += term;
-    }
+    } while (left > 0);
     slices[thread_idx()] = sum;
     barrier();
-    if (thread_idx() >= part_cols || col >= size)
+    if (thread_idx() >= part_cols)
         return;
     for (int slice = 1; slice < num_slices; slice++)
         sum += slices[slice * part_cols + thread_idx()];
-    (col < vectors.hidden ? vectors.at[0][col] : vectors.at[1][col - vectors.hidden]) = narrow<T>(float(sum));
+    if (col < size && num_parts > 0)
+        (col < vectors.hidden ? vectors.at[0][col] : vectors.at[1][col - vectors.hidden]) = narrow<T>(float(sum));
 }
 
 /* Takes any row. norms.cu builds it for every type and kind, so that a tuned kernel can leave odd rows to it. */

@@ -14,7 +14,8 @@ namespace
 
 using namespace simt;
 
-constexpr int max_team = 256;
+constexpr int max_team = 128;
+constexpr int resident_blocks = 10;      /* unless told, the compiler spills registers to fit 16 */
 constexpr int64_t max_rotary_dim = 8192; /* whose table is 32 KiB */
 constexpr double turn = 2 * std::numbers::pi;
 
@@ -106,8 +107,9 @@ SIMT_DEVICE void turn_unit(Pack<T> (&packs)[2], Waves<T> waves)
     packs[1] = narrow(x[1]);
 }
 
-template <class T, bool interleaved>
-SIMT_KERNEL(max_team)
+/* `whole` says that heads are nothing but aligned units. Without the other paths the kernel keeps up with a copy. */
+template <class T, bool interleaved, bool whole>
+SIMT_KERNEL(max_team, resident_blocks)
 void rotate(Rotation<T> op, int team_size)
 {
     const Team team(team_size);
@@ -123,10 +125,10 @@ void rotate(Rotation<T> op, int team_size)
     };
 
     Pack<T> packs[2] = {};
-    if (active) {
-        packs[0] = part(op.from, 0).load(col);
-        packs[1] = part(op.from, 1).load(col);
-    }
+    SIMT_UNROLL
+    for (int p = 0; p < 2; p++)
+        if (active)
+            packs[p] = whole ? Pack<T>{load_words(part(op.from, p).data + col)} : part(op.from, p).load(col);
     Waves<T> *table = static_cast<Waves<T> *>(shared_memory()) + thread_idx() / team.size * op.units_per_head;
     if (token < op.tokens)
         fill_table<T, interleaved>(table, op, team, token);
@@ -134,10 +136,11 @@ void rotate(Rotation<T> op, int team_size)
     if (!active)
         return;
     turn_unit<T, interleaved>(packs, table[unit]);
-    part(op.to, 0).store(col, packs[0]);
-    part(op.to, 1).store(col, packs[1]);
+    SIMT_UNROLL
+    for (int p = 0; p < 2; p++)
+        whole ? store_words(part(op.to, p).data + col, packs[p].words) : part(op.to, p).store(col, packs[p]);
 
-    const int rest = op.from.data == op.to.data ? 0 : int(op.from.cols) - d;
+    const int rest = whole || op.from.data == op.to.data ? 0 : int(op.from.cols) - d;
     for (int at = col; at < rest; at += op.units_per_head * pack_size<T>)
         Span<T>(op.to[row_idx] + d, rest).store(at, Span<T>(op.from[row_idx] + d, rest).load(at));
 }
@@ -176,7 +179,10 @@ void launch_rotation(Call &call, const char *from, const char *to, float directi
     };
     Grid grid = teams.grid(op.tokens * op.tiles_per_token);
     grid.shared_bytes = sizeof(Waves<T>) * units_per_head * teams.per_block;
-    call.launch(call.chose("layout", "interleaved") ? rotate<T, true> : rotate<T, false>, grid, op, teams.size);
+    const bool whole = 2 * pairs == op.to.cols && (pairs | op.from.pitch | op.to.pitch) % pack_size<T> == 0;
+    const auto interleaved = whole ? rotate<T, true, true> : rotate<T, true, false>;
+    const auto halves = whole ? rotate<T, false, true> : rotate<T, false, false>;
+    call.launch(call.chose("layout", "interleaved") ? interleaved : halves, grid, op, teams.size);
 }
 
 void forward(Call &call)
