@@ -14,9 +14,10 @@ Matrix<T> make_logits(Call &call)
 {
     const Matrix<T> logits = scratch_matrix<T>(call, call.integer("rows"), call.integer("vocab"));
     const T *bias = call.has("bias") ? call.data<T>("bias") : nullptr;
-    for_elements(call, logits,
-                 [=] SIMT_LAMBDA(int64_t row, int64_t col) { logits[row][col] = bias ? bias[col] : T{}; });
-    multiply_add(call, logits, call.matrix<T>("x"), transposed(call.matrix<T>("weight")), logits);
+    for_elements(call, logits, [=] SIMT_LAMBDA(int64_t row, int64_t col) {
+        logits[row][col] = narrow<T>(bias ? -widen(bias[col]) : 0);
+    });
+    multiply_add(call, logits, call.matrix<T>("x"), transposed(call.matrix<T>("weight")), logits, {.of_addend = -1});
     return logits;
 }
 

@@ -18,13 +18,13 @@ constexpr int64_t least_chunk = 32, scratch_chunk = 256;
 
 template <class T>
 SIMT_KERNEL(strip_threads)
-void spread_bias(Strips<T> logits, const T *bias)
+void spread_negated_bias(Strips<T> logits, const T *bias)
 {
     const auto [strip_idx, begin, end, col] = logits.share();
     for (int64_t row_idx = begin; row_idx < end; row_idx++) {
         Elements<T> copies;
         SIMT_EACH (T, i)
-            copies.at[i] = bias[row_idx];
+            copies.at[i] = narrow<T>(-widen(bias[row_idx]));
         logits.matrix.row(row_idx).store(col, bit_cast<Pack<T>>(copies));
     }
 }
@@ -86,21 +86,22 @@ class Head
     }
 
   private:
-    /* The bias goes in first, so that a logit is rounded once. */
-    void make_logits(Matrix<T> logits, int64_t first_class, int64_t first_token)
+    /* The bias goes in first, and negated, so that a logit is rounded once. */
+    void make_logits(Matrix<T> logits, int64_t first_class, int64_t first_token, Choice choice = Choice::first)
     {
         const Matrix<T> weight = some_rows(weight_, first_class, logits.rows);
         const Operand<T> x = transposed(some_rows(x_, first_token, logits.cols));
         if (!bias_)
-            return multiply(call_, logits, weight, x);
+            return multiply(call_, logits, weight, x, choice);
         const Strips<T> strips = {logits, short_strip};
-        call_.launch(spread_bias<T>, strips.grid(), strips, bias_ + first_class);
-        multiply_add(call_, logits, weight, x, logits);
+        call_.launch(spread_negated_bias<T>, strips.grid(), strips, bias_ + first_class);
+        multiply_add(call_, logits, weight, x, logits, {.of_addend = -1});
     }
 
     void run_chunk(Matrix<T> g, int64_t first_token, Matrix<T> d_x)
     {
-        make_logits(g, 0, first_token);
+        /* A short chunk may have a new width in every batch. */
+        make_logits(g, 0, first_token, g.cols == x_.cols ? Choice::raced : Choice::first);
         summarise(call_, loss_, g, order_, first_token, tokens_);
         differentiate(call_, loss_, g, 0, tokens_ + first_token);
         multiply(call_, some_rows(d_x, first_token, g.cols), transposed(g), weight_);

@@ -21,11 +21,12 @@ struct Weights {
     const float *on_device = nullptr; /* if set, the two are read from here */
 };
 
-/* out = of_product a b + of_addend addend, all in f32 until the store. The addend may be `out`, or have no data. */
+/* out = of_product a b + of_addend addend. The addend may be `out`, or have no data. */
 struct Product {
     Format format;
     View out, a, b, addend;
     Weights weights;
+    bool raced = false; /* the library may time its kernels on it; it has no addend */
 };
 
 /* Loads the library. Returns why it cannot, or null. */

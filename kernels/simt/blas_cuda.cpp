@@ -1,14 +1,18 @@
 /* Products on CUDA, by cuBLASLt. Unlike cuBLAS it says how much workspace a product needs, can be kept from summing in
- * T, and lets the addend differ from the result. Its first choice of kernel is taken, never the winner of a race, so
- * that bits repeat from one process to the next.
+ * T, and lets the addend differ from the result.
  *
  * It is column-major, where a row-major matrix reads as its transpose. So it is asked for outᵀ = bᵀ aᵀ. */
 #include "simt/blas.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <cublasLt.h>
+#include <cuda_runtime_api.h>
 #include <dlfcn.h>
+#include <map>
 #include <string>
+#include <utility>
+#include <vector>
 
 namespace simt::blas
 {
@@ -17,6 +21,11 @@ namespace
 
 /* Only products that are split along their sum take much. */
 constexpr uint64_t most_workspace_bytes = 16 << 20;
+
+/* A smaller product would gain less than the noise of its timing. */
+constexpr double least_raced_flops = 0x1p38;
+
+using Kernel = cublasLtMatmulHeuristicResult_t;
 
 /* In a process that has PyTorch's copy loaded, the plain name finds that. */
 void *open_library()
@@ -77,6 +86,35 @@ uint32_t alignment_of(const View &view)
     return uint32_t(address & -address);
 }
 
+/* Which run(idx) takes least time. Laps go up and down by turns, so that a drifting clock favours none, and a first lap
+ * that is not counted loads the kernels. */
+template <class Run>
+size_t fastest(size_t count, size_t laps, cudaStream_t stream, Run run)
+{
+    const auto runner = [&](size_t turn) { return turn / count % 2 ? count - 1 - turn % count : turn % count; };
+    std::vector<cudaEvent_t> ends((1 + laps) * count);
+    for (size_t turn = 0; turn < ends.size(); turn++) {
+        run(runner(turn));
+        cudaEventCreate(&ends[turn]);
+        cudaEventRecord(ends[turn], stream);
+    }
+    cudaStreamSynchronize(stream);
+    std::vector<float> totals(count);
+    for (size_t turn = count; turn < ends.size(); turn++) {
+        float ms = 0;
+        cudaEventElapsedTime(&ms, ends[turn - 1], ends[turn]);
+        totals[runner(turn)] += ms;
+    }
+    for (cudaEvent_t event : ends)
+        cudaEventDestroy(event);
+    return std::ranges::min_element(totals) - totals.begin();
+}
+
+double flops_of(const Product &p)
+{
+    return 2.0 * double(p.out.rows) * double(p.out.cols) * double(p.a.transposed ? p.a.rows : p.a.cols);
+}
+
 /* A product in cuBLASLt's terms. The first failure sticks. */
 class Plan
 {
@@ -85,6 +123,8 @@ class Plan
 
     explicit Plan(const Product &p) : views_{p.b, p.a, p.addend.data ? p.addend : p.out, p.out}, weights_(p.weights)
     {
+        if (!p.addend.data)
+            weights_ = {.of_addend = 0};
         const cudaDataType type = p.format == Format::bf16  ? CUDA_R_16BF
                                   : p.format == Format::f16 ? CUDA_R_16F
                                                             : CUDA_R_32F;
@@ -95,7 +135,7 @@ class Plan
         if (ok())
             describe_operation();
         if (ok())
-            choose_kernel();
+            choice_ = offers(1, most_workspace_bytes, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE)[0];
     }
 
     Plan(const Plan &) = delete;
@@ -117,6 +157,21 @@ class Plan
     size_t workspace_bytes() const
     {
         return ok() ? choice_.workspaceSize : 0;
+    }
+
+    /* Takes the winner of this shape's race, and holds the race if it can. */
+    void take_fastest(Format format, cudaStream_t stream)
+    {
+        static std::map<std::vector<int64_t>, Kernel> winners;
+        std::vector<int64_t> shape = {int64_t(format)};
+        for (const View &view : views_)
+            shape.insert(shape.end(), {view.rows, view.cols, view.pitch, view.transposed, alignment_of(view)});
+        cudaStreamCaptureStatus capture = cudaStreamCaptureStatusActive;
+        cudaStreamIsCapturing(stream, &capture);
+        if (const auto known = winners.find(shape); known != winners.end())
+            choice_ = known->second;
+        else if (capture == cudaStreamCaptureStatusNone)
+            winners[shape] = choice_ = race(stream);
     }
 
     void run(void *workspace, cudaStream_t stream)
@@ -155,22 +210,47 @@ class Plan
             weights_.on_device ? CUBLASLT_POINTER_MODE_DEVICE : CUBLASLT_POINTER_MODE_HOST);
     }
 
-    void choose_kernel()
+    /* Best first, by the library's guess. If there are none the plan fails, and gets one blank. */
+    std::vector<Kernel> offers(int most, uint64_t workspace, cublasLtReductionScheme_t splitting)
     {
         const auto set = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
             check(lt().set_preference(preference_, attribute, &value, sizeof value));
         };
-        set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, most_workspace_bytes);
-        set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t(CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE));
+        set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace);
+        set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t(splitting));
         set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(views_[A]));
         set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(views_[B]));
         set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(views_[C]));
         set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(views_[D]));
+        std::vector<Kernel> kernels(most);
         int found = 0;
         check(lt().choose(lt().handle, operation_, layouts_[A], layouts_[B], addend_layout(), layouts_[D], preference_,
-                          1, &choice_, &found));
+                          most, kernels.data(), &found));
         if (found == 0)
             check(CUBLAS_STATUS_NOT_SUPPORTED);
+        kernels.resize(std::max(found, 1));
+        return kernels;
+    }
+
+    /* Only kernels that do not split the sum may enter. They all add its terms in one order, so the winner does not
+     * change the bits. They run back to back on the real operands, since the card's power limit is what sets them
+     * apart. */
+    Kernel race(cudaStream_t stream)
+    {
+        constexpr int most_entrants = 8, laps = 4;
+        constexpr size_t counter_bytes = 256; /* all the workspace that such a kernel needs */
+        const Kernel first = choice_;
+        void *workspace = nullptr;
+        if (first.workspaceSize > counter_bytes || cudaMalloc(&workspace, counter_bytes) != cudaSuccess)
+            return first;
+        std::vector<Kernel> entrants = offers(most_entrants, counter_bytes, CUBLASLT_REDUCTION_SCHEME_NONE);
+        entrants.insert(entrants.begin(), first);
+        const size_t winner = fastest(entrants.size(), laps, stream, [&](size_t idx) {
+            choice_ = entrants[idx];
+            run(workspace, stream);
+        });
+        cudaFree(workspace);
+        return std::exchange(status, CUBLAS_STATUS_SUCCESS) == CUBLAS_STATUS_SUCCESS ? entrants[winner] : first;
     }
 
     View views_[num_matrices];
@@ -178,7 +258,7 @@ class Plan
     cublasLtMatrixLayout_t layouts_[num_matrices] = {};
     cublasLtMatmulDesc_t operation_ = nullptr;
     cublasLtMatmulPreference_t preference_ = nullptr;
-    cublasLtMatmulHeuristicResult_t choice_ = {};
+    Kernel choice_ = {};
 };
 
 } // namespace
@@ -192,14 +272,17 @@ ug_status multiply(ug_call *call, const Product &product)
 {
     if (const char *why = open())
         return call->stop(call, UG_FAILED, why);
+    const auto stream = static_cast<cudaStream_t>(call->stream);
     Plan plan(product);
+    if (plan.ok() && product.raced && product.format != Format::f32 && flops_of(product) >= least_raced_flops)
+        plan.take_fastest(product.format, stream);
     void *workspace = nullptr;
     if (plan.workspace_bytes() > 0) {
         workspace = call->allocate(call, plan.workspace_bytes());
         if (!workspace)
             return call->stop(call, UG_NO_ROOM, "no memory for cuBLASLt's workspace");
     }
-    plan.run(workspace, static_cast<cudaStream_t>(call->stream));
+    plan.run(workspace, stream);
     if (workspace)
         call->release(call, workspace); /* its next user comes later on the stream */
     if (plan.ok())

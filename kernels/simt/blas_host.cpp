@@ -70,7 +70,10 @@ void store_tile(const Product &p, const float *sums, Range rows, Range cols)
         const T *addend = p.addend.data ? start_of<T>(p.addend, rows.first + i, cols.first) : nullptr;
         for (int j = 0; j < cols.count; j++) {
             const float product = of_product * sums[i * tile + j];
-            out[j] = narrow<T>(addend ? product + of_addend * widen(addend[j]) : product);
+            if (addend && of_addend == 1) /* as on a GPU, so that a kernel that cannot afford it fails here too */
+                out[j] = narrow<T>(round_to<T>(product) + widen(addend[j]));
+            else
+                out[j] = narrow<T>(addend ? product + of_addend * widen(addend[j]) : product);
         }
     }
 }

@@ -34,21 +34,31 @@ Operand<T> transposed(Matrix<T> m)
 template <class T>
 using AnyOperand = std::type_identity_t<Operand<T>>;
 
-/* out = a b + addend, each times its weight. The addend may be `out` itself. */
+template <class T>
+constexpr blas::Format format_of = is_same_v<T, bf16>  ? blas::Format::bf16
+                                   : is_same_v<T, f16> ? blas::Format::f16
+                                                       : blas::Format::f32;
+
+/* out = a b + addend, each times its weight. The addend may be `out` itself.
+ *
+ * With a weight of 1 on the addend, the product may be rounded to T before the sum is: on Hopper, cuBLASLt then adds it
+ * as it stores. To round once, keep the addend negated and weight it by -1. */
 template <class T>
 void multiply_add(Call &call, Matrix<T> out, AnyOperand<T> a, AnyOperand<T> b, Matrix<T> addend, Weights weights = {})
 {
-    constexpr blas::Format format = is_same_v<T, bf16>  ? blas::Format::bf16
-                                    : is_same_v<T, f16> ? blas::Format::f16
-                                                        : blas::Format::f32;
     if (call.ok())
-        call.adopt(blas::multiply(call.raw, {format, Operand(out), a, b, Operand(addend), weights}));
+        call.adopt(blas::multiply(call.raw, {format_of<T>, Operand(out), a, b, Operand(addend), weights}));
 }
 
+/* The library's own choice of kernel is not always its fastest. `raced` is for shapes that recur: the first launch of
+ * a large one, unless it is being captured, times the candidates and waits for them. */
+enum class Choice { first, raced };
+
 template <class T>
-void multiply(Call &call, Matrix<T> out, AnyOperand<T> a, AnyOperand<T> b)
+void multiply(Call &call, Matrix<T> out, AnyOperand<T> a, AnyOperand<T> b, Choice choice = Choice::first)
 {
-    multiply_add(call, out, a, b, Matrix<T>{}, {.of_addend = 0});
+    if (call.ok())
+        call.adopt(blas::multiply(call.raw, {format_of<T>, Operand(out), a, b, {}, {}, choice == Choice::raced}));
 }
 
 /* The host's tools for cutting matrices into blocks. */
