@@ -113,7 +113,7 @@ add_rms_norm { rows = 7, hidden = { 3, 1024 }, offset = 1, eps = 1e-5, inputs = 
 
 -- The widths at which a tuned kernel changes its plan, and enough rows for each of its teams to take several.
 for _, norm in ipairs { rms_norm, add_rms_norm, layer_norm } do
-  norm { rows = 6, hidden = { 1000, 2560, 7168, 16384 }, inputs = { "normal", "sparse" }, arch = "sm_90" }
+  norm { rows = 6, hidden = { 24, 1000, 7168, 12288, 16384 }, inputs = { "normal", "sparse" }, arch = "sm_90" }
   norm { rows = 4099, hidden = { 768, 2560 }, dtype = { "bf16", "f32" }, inputs = long_sums, arch = "sm_90" }
 end
 
