@@ -83,11 +83,14 @@ struct Lines {
     }
 };
 
+template <int count>
+constexpr int words_per_access = std::min(count, 4);
+
 /* Whole words in the widest accesses. */
 template <int count>
 SIMT_DEVICE Chunk<count> load_wide(const void *from)
 {
-    constexpr int width = count < 4 ? count : 4;
+    constexpr int width = words_per_access<count>;
     Chunk<count> all;
     EACH_BELOW (count / width, i) {
         const Chunk<width> part = load_chunk<width>(static_cast<const uint32_t *>(from) + i * width);
@@ -100,7 +103,7 @@ SIMT_DEVICE Chunk<count> load_wide(const void *from)
 template <int count>
 SIMT_DEVICE void store_wide(void *to, const Chunk<count> &all)
 {
-    constexpr int width = count < 4 ? count : 4;
+    constexpr int width = words_per_access<count>;
     EACH_BELOW (count / width, i) {
         Chunk<width> part;
         EACH_BELOW (width, k)

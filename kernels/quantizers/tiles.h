@@ -18,7 +18,7 @@ constexpr int square_runs = tile_side / run_size, log_square_runs = std::countr_
 struct Tuning {
     int wide_threads = 256; /* of a tile that need not be square */
     int wide_runs = 32;     /* along its lines */
-    int tiles_ahead = 0;    /* for each multiprocessor: how far ahead of its own tile a block prefetches one */
+    int tiles_ahead = 2;    /* for each multiprocessor: how far ahead a block that takes columns prefetches a tile */
 };
 
 /* The flag `noop`, or one for each band of 128 rows. */
@@ -168,7 +168,8 @@ struct Tiling {
     bool backwards = false; /* so that a pass which follows finds its first tiles in the cache */
 
     Tiling(Call &call, bool by_rows, bool by_cols, bool square, const Tuning &tuning)
-        : first_direction(!by_rows), last_direction(by_cols), ahead(tuning.tiles_ahead * call.raw->multiprocessors)
+        : first_direction(!by_rows), last_direction(by_cols),
+          ahead(by_cols ? tuning.tiles_ahead * call.raw->multiprocessors : 0)
     {
         const int64_t width = call.integer("cols"), height = ceil_div(call.integer("rows"), tile_side) * tile_side;
         int runs = by_cols || square ? square_runs : tuning.wide_runs;
