@@ -14,11 +14,11 @@ constexpr int tile_threads = 256;
 constexpr int tile_side = 128; /* of a square tile, which has tile_threads */
 constexpr int square_runs = tile_side / run_size, log_square_runs = std::countr_zero(unsigned(square_runs));
 
-/* How kernels are launched. The defaults are for an H100. */
+/* How kernels are launched. The defaults did best on an H100, where a prefetch 4 tiles ahead costs up to a third. */
 struct Tuning {
     int wide_threads = 256; /* of a tile that need not be square */
-    int wide_runs = 32;     /* along its lines */
-    int tiles_ahead = 2;    /* for each multiprocessor: how far ahead a block that takes columns prefetches a tile */
+    int wide_runs = 128;    /* along its lines */
+    int tiles_ahead = 1;    /* for each multiprocessor: how far ahead a block that takes columns prefetches a tile */
 };
 
 /* The flag `noop`, or one for each band of 128 rows. */
