@@ -94,7 +94,7 @@ const ug_finding *ug_attempt_culprit(const ug_attempt *a)
 {
     const ug_finding *chief = &a->survey.findings[a->survey.chief];
     const bool decides = chief->trouble == UG_OUTSIDE_BUDGET ||
-                         (chief->trouble == UG_TOO_WIDE && ug_spread_counts(&a->c)) ||
+                         (chief->trouble == UG_TOO_WIDE && (chief->score.by_bits || ug_spread_counts(&a->c))) ||
                          (chief->trouble == UG_VOID_ELEMENTS && a->result.verdict == UG_UNDECIDED);
     return decides ? chief : NULL;
 }

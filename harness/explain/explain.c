@@ -90,7 +90,7 @@ static bool print_saved(FILE *out, const ug_replay *r, const ug_attempt *a, ug_e
     const ug_finding *culprit = ug_attempt_culprit(a);
     if (!culprit) {
         ug_print_prose(out, "saved", "nothing: check judges only values, so it cannot see this fault");
-    } else if (culprit->trouble == UG_TOO_WIDE) {
+    } else if (culprit->trouble == UG_TOO_WIDE && !culprit->score.by_bits) {
         ug_print_prose(out, "saved", "nothing: on saved tensors the spread test only warns, so check would pass them");
     } else if (!a->kept) {
         ug_print_prose(out, "saved", "nothing: its tensors take %s, and the limit is %s",

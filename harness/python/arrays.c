@@ -60,6 +60,40 @@ char *ug_py_signature(const ug_py_call *call, ug_error *error)
     return as_text(json_pack("{so so so}", "params", params, "bools", bools, "tensors", tensors));
 }
 
+/* Settings may hold other keys. */
+static bool apply_settings(ug_case *c, const char *const *settings, ug_error *error)
+{
+    for (int i = 0; settings[i]; i++) {
+        for (int p = 0; c->op->params[p].name; p++) {
+            const size_t length = strlen(c->op->params[p].name);
+            if (strncmp(settings[i], c->op->params[p].name, length) == 0 && settings[i][length] == '=' &&
+                !ug_case_set_text(c, p, settings[i] + length + 1, error))
+                return false;
+        }
+    }
+    return true;
+}
+
+char *ug_py_absent(const ug_py_call *call, ug_error *error)
+{
+    const ug_op *op = find_op(call, error);
+    if (!op)
+        return NULL;
+    ug_case c = ug_case_of(op);
+    for (const ug_py_array *array = call->arrays; array->name; array++) {
+        const int t = ug_find_tensor(op, array->name, error);
+        if (t >= 0 && ug_linked_param(op, t, UG_SETS_PRESENCE) >= 0)
+            c.params[ug_linked_param(op, t, UG_SETS_PRESENCE)] = 1;
+    }
+    if (!apply_settings(&c, call->settings, error))
+        return NULL;
+    json_t *absent = json_array();
+    for (int t = 0; op->tensors[t].name; t++)
+        if (ug_case_dtype(&c, t) == UG_NO_DTYPE)
+            json_array_append_new(absent, json_string(op->tensors[t].name));
+    return as_text(json_pack("{so}", "absent", absent));
+}
+
 /* A call, bound to its op. */
 typedef struct bound {
     ug_bundle bundle;

@@ -21,11 +21,14 @@ typedef struct ug_py_call {
     const char *const *settings; /* "eps=1e-5" */
 } ug_py_call;
 
-/* Each of these two gives JSON, to be freed by ug_py_free; or NULL. */
+/* Each of these three gives JSON, to be freed by ug_py_free; or NULL. */
 
 /* {"params": [NAME...], "bools": [NAME...], "tensors": [{"name", "role", "dtype", "only_with"}...]}. It reads only `op`
  * and `plugins`. */
 char *ug_py_signature(const ug_py_call *call, ug_error *error);
+
+/* {"absent": [NAME...]}: the tensors that a call with these settings and arrays lacks. It reads no array's data. */
+char *ug_py_absent(const ug_py_call *call, ug_error *error);
 
 /* A row of the results table, with its outputs and its `text`. With `threads` 0 it takes every core. */
 char *ug_py_check(const ug_py_call *call, const char *contract, const char *oracle, int threads, ug_error *error);

@@ -99,3 +99,21 @@ def test_an_absent_package_skips_only_its_own_adapters(run, tmp_path, monkeypatc
         assert by_kernel[name]["verdict"] == "skipped"
         assert f"No module named '{package}" in by_kernel[name]["reason"]
     assert by_kernel["torch_upcast"]["verdict"] == "pass"
+
+
+def test_the_quantizers_definitions_in_pytorch_meet_the_references(run):
+    shapes = "rows=12,cols=256*", "rows=33,cols=*0", "*swizzle*", "*rht*", "*groups=[36],*"
+    results = run(*(f"*quantize/bf16/{shape}/*/torch_eager" for shape in shapes), "cast/f32/*/torch_[en]*")
+    assert {op for op, _ in kernels_by_verdict(results)["pass"]} == {
+        *(f"{scheme}_quantize" for scheme in ("fp8", "mxfp8", "mxfp4", "nvfp4")),
+        *("dequantize", "group_requantize", "cast"),
+    }
+
+
+def test_torchao_passes_but_for_its_known_defects(run):
+    results = run("*_quantize/bf16/rows=33,cols=*0/*/torchao", "fp8_quantize/bf16/rows=12,cols=256/*/torchao")
+    assert {result["verdict"] for result in results if result["inputs"] in ("normal", "ties")} == {"pass"}
+    assert len(kernels_by_verdict(results)["pass"]) == 4
+    known = [result for result in results if result["verdict"] == "known"]
+    assert known
+    assert all("have the wrong bits" in result["reason"] for result in known)

@@ -7,10 +7,8 @@ from collections.abc import Collection, Iterable, Mapping
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
 import torch
 
-from ._arrays import to_host
 from ._kernel import Case, Function, Kernel
 from ._native import library
 
@@ -45,8 +43,10 @@ def parameters_of(function: Function, offered: list[str], spare: Iterable[str]) 
 
 
 def as_tensor(name: str, value: Any) -> torch.Tensor:
-    """PyTorch cannot read NumPy's arrays of ml_dtypes by itself."""
-    if isinstance(value, np.ndarray | np.generic):
+    """PyTorch cannot read NumPy's arrays of ml_dtypes by itself. A worker need not have NumPy."""
+    if type(value).__module__ == "numpy":
+        from ._arrays import to_host
+
         value = to_host(name, value).to_torch()
     if not isinstance(value, torch.Tensor):
         raise TypeError(f"it gave {type(value).__name__} for {name}, not a tensor")

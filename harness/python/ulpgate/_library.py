@@ -70,6 +70,9 @@ class Call:
     def signature(self) -> Mapping[str, Any]:
         return self._json("ug_py_signature")
 
+    def absent(self) -> list[str]:
+        return list(self._json("ug_py_absent")["absent"])
+
     def check(self, contract: str, oracle: str, threads: int) -> Mapping[str, Any]:
         return self._json("ug_py_check", contract.encode(), oracle.encode(), threads)
 

@@ -93,7 +93,7 @@ class Recorder(torch.overrides.TorchFunctionMode):
         if recording:
             with self._excused(f"a call of {op} was not captured"):
                 names = signature.named("output") + (signature.named("gradient") if fused else [])
-                outputs = by_name(returned, names, signature.absent(recording.call.arrays))
+                outputs = by_name(returned, names, recording.call.absent())
                 recording.take_outputs(outputs)
                 path = self._save_new(recording.call)
                 if not fused:
