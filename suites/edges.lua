@@ -250,6 +250,7 @@ fp8 { rows = 1, cols = { 1, 3, 640 }, scaling = scalings, inputs = "normal" }
 fp8 { rows = 37, cols = 1000, scaling = scalings, inputs = "peaks" }
 fp8 { rows = 12, cols = 256, scaling = "current", pow2 = true }
 fp8 { rows = 12, cols = 256, scaling = { "1x128", "128x128" }, pow2 = false, dtype = { "bf16", "f16" } }
+fp8 { rows = 128, cols = 256, scaling = { "1x128", "128x128" }, pow2 = false, direction = "both", inputs = "normal" }
 fp8 { rows = 3, cols = 130, scaling = { "current", "1x128" }, amax_eps = 1e-4, inputs = { "zeros", "tiny", "spread" } }
 fp8 {
   rows = 3,
