@@ -40,7 +40,7 @@ def tiled(x: Tensor, height: int, width: int) -> Tensor:
     rows, cols = x.shape
     if rows % height or cols % width:
         x = F.pad(x, (0, -cols % width, 0, -rows % height))
-    return x.unflatten(1, (-1, width)).unflatten(0, (-1, height))
+    return torch.unflatten(torch.unflatten(x, 1, (-1, width)), 0, (-1, height))
 
 
 def untiled(tiles: Tensor, shape: torch.Size) -> Tensor:
@@ -48,7 +48,7 @@ def untiled(tiles: Tensor, shape: torch.Size) -> Tensor:
 
 
 def swizzled(scale: Tensor) -> Tensor:
-    return tiled(scale, 128, 4).unflatten(1, (4, 32)).permute(0, 3, 2, 1, 4).flatten()
+    return torch.unflatten(tiled(scale, 128, 4), 1, (4, 32)).permute(0, 3, 2, 1, 4).flatten()
 
 
 def unswizzled(flat: Tensor, rows: int, cols: int) -> Tensor:
@@ -158,9 +158,9 @@ def mxfp4_quantize(x: Tensor, p: dict[str, Any]) -> Outputs:
 def hadamard(x: Tensor, signs: int) -> Tensor:
     """Adding 0 makes an exact zero positive."""
     flips = (signs >> torch.arange(16, device=x.device) & 1) * -0.5 + 0.25
-    y = x.float().unflatten(1, (-1, 16)) * flips
+    y = torch.unflatten(x.float(), 1, (-1, 16)) * flips
     for half in 1, 2, 4, 8:
-        low, high = y.unflatten(2, (-1, 2, half)).unbind(3)
+        low, high = torch.unflatten(y, 2, (-1, 2, half)).unbind(3)
         y = torch.stack([low + high, low - high], 3).flatten(2)
     return (y + 0.0).flatten(1).bfloat16()
 

@@ -31,7 +31,7 @@ def suffixes(direction: str) -> list[str]:
 
 def blocks_of(quantized: Any, direction: str, crop: Callable[[Any, Any, str], Any]) -> dict[str, Any]:
     """`crop` takes the scales, the codes and the suffix, and drops the scales' padding."""
-    outputs = {}
+    outputs: dict[str, Any] = {}
     for suffix in suffixes(direction):
         q, scale = (getattr(quantized, f"_{USAGES[suffix]}_{part}") for part in ("data", "scale_inv"))
         outputs |= {f"q{suffix}": q, f"scale{suffix}": crop(scale, q, suffix)}

@@ -101,19 +101,16 @@ def test_an_absent_package_skips_only_its_own_adapters(run, tmp_path, monkeypatc
     assert by_kernel["torch_upcast"]["verdict"] == "pass"
 
 
-def test_the_quantizers_definitions_in_pytorch_meet_the_references(run):
-    shapes = "rows=12,cols=256*", "rows=33,cols=*0", "*swizzle*", "*rht*", "*groups=[36],*"
-    results = run(*(f"*quantize/bf16/{shape}/*/torch_eager" for shape in shapes), "cast/f32/*/torch_[en]*")
-    assert {op for op, _ in kernels_by_verdict(results)["pass"]} == {
-        *(f"{scheme}_quantize" for scheme in ("fp8", "mxfp8", "mxfp4", "nvfp4")),
-        *("dequantize", "group_requantize", "cast"),
+def test_quantizers_in_pytorch_pass_and_torchaos_but_for_its_known_defects(run):
+    shapes = "rows=12,cols=256", "rows=33,cols=*0", "*swizzle*", "*rht*", "*groups=[36],*"
+    globs = [f"*quantize/bf16/{shape}/*/{kernel}" for shape in shapes for kernel in ("torch_eager", "torchao")]
+    results = run(*globs, "cast/f32/*/torch_[en]*", "cast/f32/*/torchao")
+    ops = {"cast", "dequantize", *(f"{scheme}_quantize" for scheme in ("fp8", "mxfp8", "mxfp4", "nvfp4"))}
+    assert kernels_by_verdict(results)["pass"] == {
+        *((op, kernel) for op in ops for kernel in ("torch_eager", "torchao")),
+        ("cast", "torch_native"),
+        ("group_requantize", "torch_eager"),
     }
-
-
-def test_torchao_passes_but_for_its_known_defects(run):
-    results = run("*_quantize/bf16/rows=33,cols=*0/*/torchao", "fp8_quantize/bf16/rows=12,cols=256/*/torchao")
-    assert {result["verdict"] for result in results if result["inputs"] in ("normal", "ties")} == {"pass"}
-    assert len(kernels_by_verdict(results)["pass"]) == 4
     known = [result for result in results if result["verdict"] == "known"]
-    assert known
+    assert {result["kernel"] for result in known} == {"torchao"}
     assert all("have the wrong bits" in result["reason"] for result in known)

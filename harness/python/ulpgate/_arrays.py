@@ -78,7 +78,7 @@ def _read(value: Any) -> tuple[str, NDArray[Any]]:
 def _pack_fp4(name: str, codes: NDArray[Any]) -> NDArray[Any]:
     if codes.ndim == 0 or codes.shape[-1] % 2:
         raise ValueError(f"{name} has the shape {list(codes.shape)}, but FP4 codes go in pairs along the last axis")
-    return codes[..., 0::2] & 0xF | codes[..., 1::2] << 4
+    return np.asarray(codes[..., 0::2] & 0xF | codes[..., 1::2] << 4)
 
 
 def to_host(name: str, value: object) -> HostArray:
