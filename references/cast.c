@@ -165,7 +165,7 @@ static void expect_piece(ug_ref *r, int64_t index)
 {
     const sweep *s = ug_context(r);
     const narrow_format f = *format_of(s->c);
-    piece p;
+    piece p = {0};
     uint8_t bytes[PIECE];
     cast_piece(s, index / pieces_per_row(s->c), index % pieces_per_row(s->c) * PIECE, &p);
     ug_bits patch = {p.row, p.first, 1, p.count, .bits = p.codes, .codes = f.dtype};
@@ -188,7 +188,7 @@ static void describe(const void *context, const ug_mismatch *mismatch)
     const int per_byte = codes_per_byte(c);
     const int64_t row = mismatch->index / extent(c, "bytes"), first = mismatch->index % extent(c, "bytes") * per_byte;
     const int byte = (int)ug_tensor_get(&mismatch->outputs[Q], mismatch->index);
-    piece p;
+    piece p = {0};
     cast_piece(s, row, first / PIECE * PIECE, &p);
     const bool high = per_byte == 2 && (byte & 0xF) == p.codes[first % PIECE];
     const int i = (int)(first % PIECE) + high, stored = per_byte == 1 ? byte : high ? byte >> 4 : byte & 0xF;
