@@ -29,11 +29,17 @@ def by_row_length(formula: Formula, first: torch.Tensor, *rest: Any) -> Any:
     return formula(first, *rest)
 
 
+def compiled_for_shape(formula: Formula, case: Case, **options: Any) -> Formula:
+    """Also for untimed cases of formulas that reshape much, which take minutes to compile for dynamic shapes."""
+    ready_dynamo(case)
+    return torch.compile(formula, fullgraph=True, dynamic=False, options=options)
+
+
 def compiled(formula: Formula, case: Case, **options: Any) -> Formula:
     """For a timed case, code for that very shape. Otherwise code that many shapes share."""
-    ready_dynamo(case)
     if case.timed:
-        return torch.compile(formula, fullgraph=True, dynamic=False, options=options)
+        return compiled_for_shape(formula, case, **options)
+    ready_dynamo(case)
     shared = torch.compile(by_row_length, fullgraph=True, dynamic=True, options=options)
 
     def call(*arguments: Any) -> Any:

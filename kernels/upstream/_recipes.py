@@ -14,6 +14,7 @@ TOP_EXPONENT = {"e4m3": 8, "e5m2": 15, "e2m1": 2}
 LARGEST_F32 = torch.finfo(torch.float32).max
 FP8_TILES = {"1x128": (1, 128), "128x128": (128, 128)}
 NAN_SCALE = 255
+HADAMARD = [[(-1) ** (i & j).bit_count() / 4 for j in range(16)] for i in range(16)]
 
 
 def divide(a: Tensor | float, b: Tensor | float) -> Tensor:
@@ -156,13 +157,11 @@ def mxfp4_quantize(x: Tensor, p: dict[str, Any]) -> Outputs:
 
 
 def hadamard(x: Tensor, signs: int) -> Tensor:
-    """Adding 0 makes an exact zero positive."""
-    flips = (signs >> torch.arange(16, device=x.device) & 1) * -0.5 + 0.25
-    y = torch.unflatten(x.float(), 1, (-1, 16)) * flips
-    for half in 1, 2, 4, 8:
-        low, high = torch.unflatten(y, 2, (-1, 2, half)).unbind(3)
-        y = torch.stack([low + high, low - high], 3).flatten(2)
-    return (y + 0.0).flatten(1).bfloat16()
+    """Adding 0 makes an exact zero positive. It rounds to bf16 in integers, since Inductor would drop a cast."""
+    signed = [[-entry if signs >> i & 1 else entry for entry in row] for i, row in enumerate(HADAMARD)]
+    y = x.float().view(-1, 16) @ torch.tensor(signed, device=x.device)
+    bits = (y + 0.0).view(x.shape).view(torch.int32)
+    return (bits + 0x7FFF + (bits >> 16 & 1) & -0x10000).view(torch.float32)
 
 
 def nvfp4_in_tiles(x: Tensor, rbits: Tensor | None, rht: bool, p: dict[str, Any]) -> Outputs:

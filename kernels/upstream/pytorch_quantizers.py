@@ -26,7 +26,7 @@ def eager_and_compiled(function: Function) -> None:
     def prepare(case: Case, compile: bool) -> Function:
         recipe, params = load("_recipes", op), {**case.params, "dtype": case.dtype}
         if compile:
-            recipe = load("_compiling", "compiled")(recipe, case, emulate_precision_casts=bool(params.get("rht")))
+            recipe = load("_compiling", "compiled_for_shape")(recipe, case)
         return lambda *tensors: recipe(*tensors, params)
 
     kernel(op, name="torch_eager", supports=supports, prepare=lambda case: prepare(case, False))(function)

@@ -27,7 +27,7 @@ def eager_and_compiled(supports: Limit, **terms: Any) -> Callable[[Function], Fu
     def prepare(case: Case, compile: bool) -> Function:
         function, params = load("_torchao", case.op), {**case.params, "dtype": case.dtype}
         if compile:
-            function = load("_compiling", "compiled")(function, case, **EXACT_DIVISION)
+            function = load("_compiling", "compiled_for_shape")(function, case, **EXACT_DIVISION)
         return lambda *tensors: function(*tensors, params)
 
     def declare(function: Function) -> Function:
