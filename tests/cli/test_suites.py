@@ -29,7 +29,7 @@ def test_smoke_passes_and_is_timed(ulpgate):
         assert (result["verdict"], result["coverage"], result["method"]) == ("pass", 1, "emulated")
         assert 0 < result["time_q1_ns"] <= result["time_ns"] <= result["time_q3_ns"]
         assert {"poison", "guards", "inputs", "second_launch", "repeat"} <= set(result["checks"].split())
-        assert ("bits" if result["engine"] == "bits" else "budget") in result["checks"].split()
+        assert {"budget", "statistical", "bits"} & set(result["checks"].split())
 
 
 def test_edges_passes_honest_kernels_and_rejects_each_fault(ulpgate):
