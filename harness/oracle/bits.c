@@ -9,8 +9,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Tiles are cut by the count alone, so that sums do not depend on the number of threads. */
-enum { MOST_TILES = 1024 };
+/* Tiles are cut by the count alone, so that sums do not depend on the number of threads. They are few, since
+ * each waits its turn to be merged, and on a busy machine that costs more than a small one's work. */
+enum { MOST_TILES = 128 };
 
 typedef struct plain_staging {
     ug_staging staging; /* first, for ug_merge_tile */
