@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures how often paired rounds call a kernel slower than itself, and how often they catch a 3% slowdown.
 
-    scripts/bench_paired.py [BUILD] [--keep FOLDER]
+    scripts/bench_paired.py [BUILD] [--keep FOLDER] [--filter GLOB]
 
 It needs a GPU, and a build with CUDA and the tests. Each of four runs has its own processes and seed.
 """
@@ -14,6 +14,7 @@ import subprocess
 import tempfile
 from collections import Counter
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 RUNS = 4
@@ -31,28 +32,31 @@ sweep { op = "cross_entropy", rows = { 2048, 4096 }, vocab = 32000, kernels = sl
 """
 
 
-def run(build: Path, folder: Path, seed: int) -> list[dict[str, Any]]:
+def run(build: Path, folder: Path, seed: int, glob: str) -> list[dict[str, Any]]:
     command = [str(build / "bin/ulpgate"), "run", "paired.lua", "--backend", "cuda", "--seed", str(seed)]
     command += ["--plugin", "./slow.so", "--old-plugin", "./quick.so", "--old-plugin", "kernels"]
-    command += ["--format", "json", "-o", f"seed{seed}.h5"]
+    command += ["--format", "json", "-o", f"seed{seed}.h5", "--filter", glob]
     env = {**os.environ, "ULPGATE_WRAPPED": str(build / "lib/ulpgate/kernels_cuda.so")}
     done = subprocess.run(command, cwd=folder, env=env, stdout=subprocess.PIPE, check=True)
     return [result for result in json.loads(done.stdout)["results"] if result["time_change"]]
 
 
 def summarise(title: str, results: list[dict[str, Any]]) -> None:
+    if not results:
+        return
     counts = Counter(result["time_change"] for result in results)
     times = [result["old_time_ns"] / 1e3 for result in results]
     changes = [100 * (result["time_ratio"] - 1) for result in results]
     print(f"{title}: {len(results)} comparisons, of {min(times):.0f} to {max(times):.0f} us")
     print("  " + ", ".join(f"{counts[change]} {change}" for change in ("slower", "faster", "same", "undecided")))
-    print(f"  measured changes from {min(changes):+.2f}% to {max(changes):+.2f}%")
+    print(f"  measured changes from {min(changes):+.2f}% to {max(changes):+.2f}%, median {median(changes):+.2f}%")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("build", nargs="?", default="build", type=Path)
     parser.add_argument("--keep", type=Path, help="a folder to leave the runs in")
+    parser.add_argument("--filter", default="*", help="of result ids, such as '*/slowed'")
     options = parser.parse_args()
     build = options.build.resolve()
     with tempfile.TemporaryDirectory() as scratch:
@@ -61,7 +65,7 @@ def main() -> None:
         (folder / "paired.lua").write_text(SUITE)
         for name in ("quick.so", "slow.so"):
             shutil.copy(build / "tests/plugins/slowed_cuda.so", folder / name)
-        results = [result for seed in range(RUNS) for result in run(build, folder, seed)]
+        results = [result for seed in range(RUNS) for result in run(build, folder, seed, options.filter)]
     print(results[0]["device"])
     summarise("A kernel against itself", [result for result in results if result["kernel"] != "slowed"])
     summarise("A kernel slowed by 3%", [result for result in results if result["kernel"] == "slowed"])

@@ -1,5 +1,5 @@
 /* For scripts/bench_paired.py: three `portable` kernels of the plugin $ULPGATE_WRAPPED, each followed by a wait. In a
- * copy of this file with "slow" in its name, the wait is 3% of the time that the kernel has just taken. */
+ * copy of this file with "slow" in its name, the wait makes the launch 3% longer. */
 #include <ulpgate/kernel.h>
 
 #include <cuda_runtime.h>
@@ -11,10 +11,12 @@
 namespace
 {
 
+/* Of the kernel's own time. Part of a wait is hidden: on an H100, 30 made launches only 2.4% longer. */
+constexpr int WAIT_PER_MILLE = 36;
 constexpr int MOST = 3;
 const char *const ops[MOST] = {"rms_norm", "swiglu", "cross_entropy"};
 ug_kernel inner[MOST], outer[MOST];
-int percent;
+int per_mille;
 
 __device__ unsigned long long started_ns;
 
@@ -30,9 +32,9 @@ __global__ void start()
     started_ns = now_ns();
 }
 
-__global__ void linger(int percent)
+__global__ void linger(int per_mille)
 {
-    const unsigned long long now = now_ns(), end = now + (now - started_ns) * percent / 100;
+    const unsigned long long now = now_ns(), end = now + (now - started_ns) * per_mille / 1000;
     while (now_ns() < end) {
     }
 }
@@ -45,7 +47,7 @@ ug_status launch(ug_call *call)
     ug_status status = (inner[I].fused ? inner[I].fused : inner[I].forward)(call);
     if (status == UG_OK && inner[I].backward)
         status = inner[I].backward(call);
-    linger<<<1, 1, 0, stream>>>(percent);
+    linger<<<1, 1, 0, stream>>>(per_mille);
     return status;
 }
 
@@ -58,7 +60,7 @@ const ug_plugin *ug_plugin_entry()
     ug_status (*const launches[MOST])(ug_call *) = {launch<0>, launch<1>, launch<2>};
     Dl_info file;
     dladdr(&plugin, &file);
-    percent = strstr(strrchr(file.dli_fname, '/'), "slow") ? 3 : 0;
+    per_mille = strstr(strrchr(file.dli_fname, '/'), "slow") ? WAIT_PER_MILLE : 0;
     void *library = getenv("ULPGATE_WRAPPED") ? dlopen(getenv("ULPGATE_WRAPPED"), RTLD_NOW) : nullptr;
     if (!library)
         return nullptr;
