@@ -42,6 +42,17 @@ def prepare_fused(case: Case) -> Any:
     return masked(row_losses)
 
 
+def gate_loader(name: str) -> Callable[[Case], Any]:
+    """Its gates are f32 only while torch.compile fuses them. Past the recompile limit they would run in T."""
+
+    def prepare(case: Case) -> Any:
+        function = load(f"megatron.core.fusions.fused_bias_{name}", f"bias_{name}_impl")
+        load("_compiling", "ready_dynamo")(case)
+        return function
+
+    return prepare
+
+
 def can_smooth(case: Case) -> bool | str:
     return case.vocab > 1 or not case.label_smoothing or "it smooths over the other classes, and there are none"
 
@@ -79,7 +90,7 @@ def fused_cross_entropy(state: Any, logits: Any, target: Any, reduction: str, ig
     contract="f32",
     backend="cuda",
     supports=untimed_only,
-    prepare=loader("megatron.core.fusions.fused_bias_swiglu", "bias_swiglu_impl"),
+    prepare=gate_loader("swiglu"),
 )
 def swiglu(state: Any, gate: Any, up: Any, limit: float) -> Any:
     return state(pack(gate, up), None, clamp_value=limit or None)
@@ -91,7 +102,7 @@ def swiglu(state: Any, gate: Any, up: Any, limit: float) -> Any:
     contract="f32",
     backend="cuda",
     supports=untimed_only,
-    prepare=loader("megatron.core.fusions.fused_bias_geglu", "bias_geglu_impl"),
+    prepare=gate_loader("geglu"),
 )
 def geglu(state: Any, gate: Any, up: Any) -> Any:
     return state(pack(gate, up), None)
