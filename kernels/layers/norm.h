@@ -183,7 +183,7 @@ inline Grid grid_for_parts(int64_t num_parts, int64_t part_size)
     return {ceil_div(part_size, part_cols), num_threads, num_threads * sizeof(double)};
 }
 
-/* The vectors are the column sums of the parts, in f64 and in a fixed order. With no parts it touches no memory. */
+/* The vectors are the column sums of the parts, in f64 and in a fixed order. */
 template <class T>
 SIMT_DEVICE void sum_parts(Vectors<T> vectors, const float *parts, int64_t num_parts)
 {
@@ -207,7 +207,7 @@ SIMT_DEVICE void sum_parts(Vectors<T> vectors, const float *parts, int64_t num_p
         return;
     for (int slice = 1; slice < num_slices; slice++)
         sum += slices[slice * part_cols + thread_idx()];
-    if (col < size && num_parts > 0)
+    if (col < size)
         (col < vectors.hidden ? vectors.at[0][col] : vectors.at[1][col - vectors.hidden]) = narrow<T>(float(sum));
 }
 

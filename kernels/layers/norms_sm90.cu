@@ -232,19 +232,12 @@ void differentiate(NormOp<T, kind> op, int team_size, int depth, int num_rounds,
     write_part<T, kind, num_packs>(parts + block_idx() * op.num_vectors * op.hidden, op.hidden, team, columns);
 }
 
-/* It starts early, and rehearses on no parts, so that its code is in the cache when they are ready. */
 template <class T>
 SIMT_KERNEL(max_threads)
 void finish_vectors(Vectors<T> vectors, const float *parts, int64_t num_parts)
 {
-#pragma unroll 1
-    for (int64_t count = 0;; count = num_parts) {
-        sum_parts(vectors, parts, count);
-        if (count == num_parts)
-            return;
-        barrier();
-        sm90::wait_for_last_grid();
-    }
+    sm90::wait_for_last_grid();
+    sum_parts(vectors, parts, num_parts);
 }
 
 template <class T, Norm kind>
