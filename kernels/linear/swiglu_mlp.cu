@@ -1,5 +1,7 @@
 /* swiglu_mlp: nine products round the swiglu kernels. The forward saves gate, up and h, and the backward turns each
- * into its gradient in place, so it needs no scratch of its own. */
+ * into its gradient in place, so it needs no scratch of its own.
+ *
+ * The three products as wide as h are raced. On the others the library's guess is within the noise of a race. */
 #include "layers/swiglu.h"
 #include "simt/gemm.h"
 
@@ -9,8 +11,6 @@ namespace
 {
 
 using namespace layers;
-
-constexpr Choice raced = Choice::raced;
 
 /* One block of scratch holds all three. */
 template <class T>
@@ -35,10 +35,10 @@ void forward_as(Call &call)
         return;
     const auto [gate, up, h] = Saved<T>(call);
     const Matrix<T> x = call.matrix<T>("x");
-    multiply(call, gate, x, transposed(call.matrix<T>("w_gate")), raced);
-    multiply(call, up, x, transposed(call.matrix<T>("w_up")), raced);
+    multiply(call, gate, x, transposed(call.matrix<T>("w_gate")), Choice::raced);
+    multiply(call, up, x, transposed(call.matrix<T>("w_up")), Choice::raced);
     map_matrices<T, SwigluForward<T>, 1>(call, {gate, up, h});
-    multiply(call, call.matrix<T>("y"), h, transposed(call.matrix<T>("w_down")), raced);
+    multiply(call, call.matrix<T>("y"), h, transposed(call.matrix<T>("w_down")));
 }
 
 template <class T>
@@ -46,14 +46,14 @@ void backward_as(Call &call)
 {
     const auto [gate, up, h] = Saved<T>(call);
     const Matrix<T> x = call.matrix<T>("x"), d_y = call.matrix<T>("d_y"), d_x = call.matrix<T>("d_x");
-    multiply(call, call.matrix<T>("d_w_down"), transposed(d_y), h, raced);
+    multiply(call, call.matrix<T>("d_w_down"), transposed(d_y), h);
 
     const Matrix<T> d_gate = gate, d_up = up, d_h = h;
-    multiply(call, d_h, d_y, call.matrix<T>("w_down"), raced);
+    multiply(call, d_h, d_y, call.matrix<T>("w_down"), Choice::raced);
     map_matrices<T, SwigluBackward<T>, 1>(call, {gate, up, d_h, d_gate, d_up});
-    multiply(call, call.matrix<T>("d_w_gate"), transposed(d_gate), x, raced);
-    multiply(call, call.matrix<T>("d_w_up"), transposed(d_up), x, raced);
-    multiply(call, d_x, d_gate, call.matrix<T>("w_gate"), raced);
+    multiply(call, call.matrix<T>("d_w_gate"), transposed(d_gate), x);
+    multiply(call, call.matrix<T>("d_w_up"), transposed(d_up), x);
+    multiply(call, d_x, d_gate, call.matrix<T>("w_gate"));
     multiply_add(call, d_x, d_up, call.matrix<T>("w_up"), d_x);
     call.release(gate.data);
 }

@@ -237,7 +237,7 @@ class Plan
      * apart. */
     Kernel race(cudaStream_t stream)
     {
-        constexpr int most_entrants = 8, laps = 4;
+        constexpr int most_entrants = 8, laps = 8;
         constexpr size_t counter_bytes = 256; /* all the workspace that such a kernel needs */
         const Kernel first = choice_;
         void *workspace = nullptr;
