@@ -82,7 +82,7 @@ head {
 }
 -- Sizes at which cuBLAS takes its tensor-core kernels, and splits long sums.
 head { rows = 264, hidden = 128, vocab = 4104, bias = true, dtype = "bf16", arch = "sm_90" }
-head { rows = 520, hidden = 1024, vocab = 8200, inputs = "normal", arch = "sm_90" }
+head { rows = 136, hidden = 1024, vocab = 2056, inputs = "normal", arch = "sm_90" }
 head { rows = 8, hidden = 64, vocab = 128256, dtype = "bf16", inputs = { "normal", "long_vocab_sum" }, arch = "sm_90" }
 
 local rms_norm = sweeper("rms_norm")

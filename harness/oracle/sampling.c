@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-/* In multiply-adds. With the planes of the budgets, about two seconds on 16 cores. */
+/* In multiply-adds. With the planes of the budgets, two or three seconds on 16 cores. */
 #define MOST_WORK 0x1p36
 
 /* What an element of the widest value costs in element-wise steps, likewise. */
