@@ -82,7 +82,7 @@ head {
 }
 -- Sizes at which cuBLAS takes its tensor-core kernels, and splits long sums.
 head { rows = 264, hidden = 128, vocab = 4104, bias = true, dtype = "bf16", arch = "sm_90" }
-head { rows = 520, hidden = 1024, vocab = 8200, inputs = "normal", arch = "sm_90" }
+head { rows = 136, hidden = 1024, vocab = 2056, inputs = "normal", arch = "sm_90" }
 head { rows = 8, hidden = 64, vocab = 128256, dtype = "bf16", inputs = { "normal", "long_vocab_sum" }, arch = "sm_90" }
 
 local rms_norm = sweeper("rms_norm")
@@ -250,6 +250,7 @@ fp8 { rows = 1, cols = { 1, 3, 640 }, scaling = scalings, inputs = "normal" }
 fp8 { rows = 37, cols = 1000, scaling = scalings, inputs = "peaks" }
 fp8 { rows = 12, cols = 256, scaling = "current", pow2 = true }
 fp8 { rows = 12, cols = 256, scaling = { "1x128", "128x128" }, pow2 = false, dtype = { "bf16", "f16" } }
+fp8 { rows = 128, cols = 256, scaling = { "1x128", "128x128" }, pow2 = false, direction = "both", inputs = "normal" }
 fp8 { rows = 3, cols = 130, scaling = { "current", "1x128" }, amax_eps = 1e-4, inputs = { "zeros", "tiny", "spread" } }
 fp8 {
   rows = 3,

@@ -14,6 +14,7 @@ TOP_EXPONENT = {"e4m3": 8, "e5m2": 15, "e2m1": 2}
 LARGEST_F32 = torch.finfo(torch.float32).max
 FP8_TILES = {"1x128": (1, 128), "128x128": (128, 128)}
 NAN_SCALE = 255
+HADAMARD = [[(-1) ** (i & j).bit_count() / 4 for j in range(16)] for i in range(16)]
 
 
 def divide(a: Tensor | float, b: Tensor | float) -> Tensor:
@@ -40,7 +41,7 @@ def tiled(x: Tensor, height: int, width: int) -> Tensor:
     rows, cols = x.shape
     if rows % height or cols % width:
         x = F.pad(x, (0, -cols % width, 0, -rows % height))
-    return x.unflatten(1, (-1, width)).unflatten(0, (-1, height))
+    return torch.unflatten(torch.unflatten(x, 1, (-1, width)), 0, (-1, height))
 
 
 def untiled(tiles: Tensor, shape: torch.Size) -> Tensor:
@@ -48,7 +49,7 @@ def untiled(tiles: Tensor, shape: torch.Size) -> Tensor:
 
 
 def swizzled(scale: Tensor) -> Tensor:
-    return tiled(scale, 128, 4).unflatten(1, (4, 32)).permute(0, 3, 2, 1, 4).flatten()
+    return torch.unflatten(tiled(scale, 128, 4), 1, (4, 32)).permute(0, 3, 2, 1, 4).flatten()
 
 
 def unswizzled(flat: Tensor, rows: int, cols: int) -> Tensor:
@@ -156,13 +157,11 @@ def mxfp4_quantize(x: Tensor, p: dict[str, Any]) -> Outputs:
 
 
 def hadamard(x: Tensor, signs: int) -> Tensor:
-    """Adding 0 makes an exact zero positive."""
-    flips = (signs >> torch.arange(16, device=x.device) & 1) * -0.5 + 0.25
-    y = x.float().unflatten(1, (-1, 16)) * flips
-    for half in 1, 2, 4, 8:
-        low, high = y.unflatten(2, (-1, 2, half)).unbind(3)
-        y = torch.stack([low + high, low - high], 3).flatten(2)
-    return (y + 0.0).flatten(1).bfloat16()
+    """Adding 0 makes an exact zero positive. It rounds to bf16 in integers, since Inductor would drop a cast."""
+    signed = [[-entry if signs >> i & 1 else entry for entry in row] for i, row in enumerate(HADAMARD)]
+    y = x.float().view(-1, 16) @ torch.tensor(signed, device=x.device)
+    bits = (y + 0.0).view(x.shape).view(torch.int32)
+    return (bits + 0x7FFF + (bits >> 16 & 1) & -0x10000).view(torch.float32)
 
 
 def nvfp4_in_tiles(x: Tensor, rbits: Tensor | None, rht: bool, p: dict[str, Any]) -> Outputs:
