@@ -13,6 +13,7 @@
 /* For the estimate of time left, in output elements: what a result costs however small it is, and its timing. */
 #define RESULT_COST 2e4
 #define TIMING_COST 1e6
+#define SKIP_SHARE 1e-9 /* of a result that will not run; a case that costs 0 is done */
 
 typedef struct runner {
     const ug_run_options *options;
@@ -110,7 +111,7 @@ static double cost_of(const runner *r, const ug_planned_case *planned)
 {
     double tasks = 0;
     for (int64_t t = 0; t < planned->num_tasks; t++)
-        tasks += planned->tasks[t].result < 0;
+        tasks += planned->tasks[t].result >= 0 ? 0 : planned->tasks[t].skip_reason ? SKIP_SHARE : 1;
     if (planned->training)
         return tasks * (double)planned->training->model.steps * RESULT_COST;
     return tasks * (RESULT_COST + (double)ug_case_elements(planned->c) + (is_timed(r, planned) ? TIMING_COST : 0));

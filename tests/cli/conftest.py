@@ -43,10 +43,15 @@ def ulpgate(tmp_path):
     return Ulpgate(BUILD, tmp_path)
 
 
+@pytest.fixture(scope="session")
+def in_new_folder(tmp_path_factory):
+    return lambda name: Ulpgate(BUILD, tmp_path_factory.mktemp(name))
+
+
 @pytest.fixture(scope="module")
-def program(tmp_path_factory):
+def program(in_new_folder):
     """As `ulpgate`, in one folder for a module whose tests share their runs."""
-    return Ulpgate(BUILD, tmp_path_factory.mktemp("shared"))
+    return in_new_folder("shared")
 
 
 @pytest.fixture

@@ -4,15 +4,15 @@ import csv
 import io
 import json
 import shutil
+from pathlib import Path
 from xml.etree import ElementTree
 
 import h5py
 import pytest
 from builds import build, command
-from conftest import ROOT
 
 ID = "swiglu/bf16/rows=8,width=128/normal/mine"
-PEERS = ROOT / "results/peers-h100.h5"
+PEERS = Path(__file__).parents[2] / "results/peers-h100.h5"
 
 
 def run(ulpgate, words, *options, width="128"):

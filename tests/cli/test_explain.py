@@ -6,10 +6,10 @@ import re
 import shutil
 import struct
 import subprocess
+from pathlib import Path
 
 import h5py
 import pytest
-from conftest import BUILD, ROOT, Ulpgate
 
 QUICK = ("--threads", 1, "--tries", 0, "--no-save")
 
@@ -38,8 +38,8 @@ def shell(ulpgate, command):
 
 
 @pytest.fixture(scope="module")
-def weighed(tmp_path_factory):
-    ulpgate = Ulpgate(BUILD, tmp_path_factory.mktemp("weighed"))
+def weighed(in_new_folder):
+    ulpgate = in_new_folder("weighed")
     places = '"last_tile", "flat_tile", "row", "column", "stride", "odd_rows", "corner", "flat_stride"'
     sweeps = [
         'dtype = { "bf16", "f32" }',
@@ -263,7 +263,7 @@ def test_a_plugin_that_changed_or_went(ulpgate):
 
 
 def test_a_result_from_another_device(ulpgate, has_gpu):
-    path = ROOT / "results/production-h100.h5"
+    path = Path(__file__).parents[2] / "results/production-h100.h5"
     results = [result for result in ulpgate.results("report", path) if result["kernel"] == "sm90"]
     done = ulpgate("explain", path, results[0]["id"], "--backend", "host", status=2)
     assert ("cannot be replayed" in done.stderr, results[0]["id"] in done.stdout) == (True, True)
@@ -278,8 +278,8 @@ def test_a_replay_on_another_device_says_so(own):
 
 
 @pytest.fixture(scope="module")
-def misbehaved(tmp_path_factory):
-    ulpgate = Ulpgate(BUILD, tmp_path_factory.mktemp("misbehaved"))
+def misbehaved(in_new_folder):
+    ulpgate = in_new_folder("misbehaved")
     sweeps = [
         'timed = false, kernels = { "crashes", "hangs", "writes_after", "jitters_openly", "declines" }',
         'timed = false, kernels = "writes_padding", strides = "odd"',

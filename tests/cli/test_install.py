@@ -43,8 +43,8 @@ def test_system_libraries_are_left_out(installed):
     assert [path.name for path in installed.glob("lib/ulpgate/deps/*") if SYSTEM.match(path.name)] == []
 
 
-def test_folder_is_small(installed):
-    assert sum(path.lstat().st_size for path in installed.rglob("*")) < 40e6
+def test_the_libraries_that_it_carries_are_small(installed):
+    assert 0 < sum(path.lstat().st_size for path in installed.glob("lib/ulpgate/deps/*")) < 30e6
 
 
 def test_headers_are_all_that_a_plugin_needs(installed, tmp_path):

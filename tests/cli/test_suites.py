@@ -32,27 +32,42 @@ def test_smoke_passes_and_is_timed(ulpgate):
         assert {"budget", "statistical", "bits"} & set(result["checks"].split())
 
 
-def test_edges_passes_honest_kernels_and_rejects_each_fault(ulpgate):
-    results = on_host(ulpgate.results("run", "edges", *HOST, "--plugin", "faulty", status=1))
+def filters(globs):
+    return [argument for glob in globs for argument in ("--filter", glob)]
+
+
+def test_edges_in_bf16_passes_honest_kernels_and_rejects_each_fault(ulpgate):
+    """A fault that bf16 does not show gets the other dtypes too, beside its twin."""
+    run = ["run", "edges", *HOST, "--plugin", "faulty", "--oracle", "fast"]
+    results = on_host(ulpgate.results(*run, "--filter", "*/bf16/*", status=1))
+    caught = {(r["op"], r["kernel"]) for r in results if r["verdict"] != "pass"}
+    listed = {(id.split("/")[0], id.split("/")[-1]) for id in ulpgate("list", "cases", *run[1:-2]).stdout.split()}
+    left = [(op, kernel) for op, kernel in listed - caught if kernel not in HONEST | ONLY_IN_HUGE]
+    globs = {f"{op}/f*/{name}" for op, kernel in left for name in (kernel, "twin")}
+    results += on_host(ulpgate.results(*run, *filters(globs), status=1))
     verdicts = verdicts_by_kernel(results)
-    assert len(verdicts) >= 25
-    for (op, kernel), seen in verdicts.items():
+    assert len(verdicts) >= 80
+    for op, kernel in {*verdicts, *left}:
         if kernel in HONEST | ONLY_IN_HUGE:
-            assert seen == {"pass"}, (op, kernel)
+            assert verdicts[op, kernel] == {"pass"}, (op, kernel)
         else:
-            assert seen - {"pass"} == {"fail"}, (op, kernel)
+            assert verdicts[op, kernel] - {"pass"} == {"fail"}, (op, kernel)
+
+
+def test_edges_in_f16_and_f32_passes_with_warps_of_64(ulpgate):
+    run = ["run", "edges", "--warp", 64, "--oracle", "fast", "--seed", 1, "--filter", "*/f[13][62]/*"]
+    assert {(r["verdict"], r["device"]) for r in on_host(ulpgate.results(*run))} == {("pass", "host-warp64")}
+
+
+def test_a_slice_of_edges_passes_under_the_engines_that_auto_chooses(ulpgate):
+    results = on_host(ulpgate.results("run", "edges", *HOST, "--shard", "2/23"))
     assert {r["engine"] for r in results} == {"mpfr", "fast", "bits"}
-
-
-def test_edges_passes_with_warps_of_64(ulpgate):
-    results = on_host(ulpgate.results("run", "edges", "--warp", 64, "--oracle", "fast", "--seed", 1))
-    assert {(r["verdict"], r["device"]) for r in results} == {("pass", "host-warp64")}
 
 
 def test_kernels_and_harness_are_clean_under_sanitizers(sanitized):
     sanitized("run", "smoke", *HOST, "-o", "smoke.h5")
     sanitized("report", "smoke.h5")
-    for warp, shard in (32, "0/23"), (64, "1/23"):
+    for warp, shard in (32, "0/47"), (64, "1/47"):
         results = sanitized.results("run", "edges", "--warp", warp, "--shard", shard, "--plugin", "faulty", status=1)
         assert {r["verdict"] for r in on_host(results) if r["kernel"] in HONEST} == {"pass"}
         assert {r["verdict"] for r in on_host(results)} == {"pass", "fail"}

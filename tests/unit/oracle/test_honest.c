@@ -5,7 +5,11 @@
 
 #include <stdlib.h>
 
+#ifdef __SANITIZE_ADDRESS__
+enum { TRIALS = 80, MOST_TERMS = 3000 }; /* these look for faults of memory, and are ten times as slow */
+#else
 enum { TRIALS = 400, MOST_TERMS = 3000 };
+#endif
 
 /* One kernel's habits, drawn from a seed. */
 typedef struct habits {
