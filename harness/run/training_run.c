@@ -125,7 +125,8 @@ static void take_ending(ug_result *result, ug_outcome *outcome, const ug_schedul
 static void check_finite(ug_result *result, const ug_model *model)
 {
     for (const ug_step_record *step = result->steps; step < result->steps + result->num_steps; step++) {
-        for (const ug_gradient_record *g = step->gradients + step->num_gradients; g-- > step->gradients;) {
+        for (int64_t i = step->num_gradients - 1; i >= 0; i--) {
+            const ug_gradient_record *g = &step->gradients[i];
             if (isfinite(g->norm))
                 continue;
             const ug_model_tensor *weight = model->tensors;
