@@ -5,6 +5,7 @@
 #include "oracle/oracle.h"
 #include "store/store.h"
 #include "version.h"
+#include "worker/plugin.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -28,12 +29,19 @@ static char *processor_name(void)
     return name;
 }
 
+static bool is_shipped(const char *path)
+{
+    char *ours = ug_library_path("");
+    const bool shipped = strncmp(path, ours, strlen(ours)) == 0;
+    free(ours);
+    return shipped;
+}
+
 /* Files get shared, and where ulpgate was installed is of no use to their readers. */
 static char *recorded_path(const char *path)
 {
     char *ours = ug_library_path("");
-    const bool shipped = strncmp(path, ours, strlen(ours)) == 0;
-    char *recorded = shipped ? ug_format("lib/ulpgate/%s", path + strlen(ours)) : ug_copy(path);
+    char *recorded = is_shipped(path) ? ug_format("lib/ulpgate/%s", path + strlen(ours)) : ug_copy(path);
     free(ours);
     return recorded;
 }
@@ -45,9 +53,11 @@ bool ug_describe_plugins(const ug_catalog *catalog, ug_plugin_record **records, 
         uint64_t digest = 0;
         if (!ug_digest_file(catalog->paths.items[i], &digest, error))
             return false;
-        *UG_PUSH(*records, *count) =
-            (ug_plugin_record){ug_copy(info->name), recorded_path(catalog->paths.items[i]), ug_copy(info->commit),
-                               ug_copy(info->compiler), ug_copy(ug_show_digest(digest).text)};
+        /* A shipped adapter would take the commit of any checkout that ulpgate is installed inside. */
+        const char *path = catalog->paths.items[i];
+        const char *commit = is_shipped(path) && ug_is_python(path) ? UG_COMMIT : info->commit;
+        *UG_PUSH(*records, *count) = (ug_plugin_record){ug_copy(info->name), recorded_path(path), ug_copy(commit),
+                                                        ug_copy(info->compiler), ug_copy(ug_show_digest(digest).text)};
     }
     return true;
 }

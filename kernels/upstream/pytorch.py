@@ -13,13 +13,19 @@ Supports = Callable[[Case], bool | str] | None
 
 
 def upcast_and_compiled(
-    op: str, contract: str, *, compiles: Supports = None, before: Callable[..., None] | None = None, **options: Any
+    op: str,
+    contract: str,
+    *,
+    compiles: Supports = None,
+    before: Callable[..., None] | None = None,
+    alone: Callable[[Case], bool] = lambda case: False,
+    **options: Any,
 ) -> Declaration:
     """Declares `torch_upcast` and `torch_compile`, whose state is the op's f32 formula."""
     formula = loader("_formulas", f"upcast_{op}")
 
     def compiled(case: Case) -> Any:
-        return load("_compiling", "compiled")(formula(case), case, **options)
+        return load("_compiling", "compiled_for_shape" if alone(case) else "compiled")(formula(case), case, **options)
 
     def declare(function: Callable[..., Any]) -> None:
         kernel(op, name="torch_upcast", contract=contract, prepare=formula, before=before)(function)
@@ -137,6 +143,9 @@ def keeps_casts(case: Case) -> bool | str:
 
 
 # By default Inductor keeps a fused base + correction in f32, but the op requires that sum to be rounded to T.
-@upcast_and_compiled("domino_ce", "eager", compiles=keeps_casts, emulate_precision_casts=True)
+# With dynamic shapes and many rows it writes a kernel that ptxas takes minutes over.
+@upcast_and_compiled(
+    "domino_ce", "eager", compiles=keeps_casts, alone=lambda case: case.rows > 1024, emulate_precision_casts=True
+)
 def domino_ce(state: Any, base: Any, correction: Any, target: Any, weight: Any, block: int, suffix_start: int) -> Any:
     return state(base, correction, target, weight, block, suffix_start)
