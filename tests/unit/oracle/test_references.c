@@ -7,7 +7,8 @@
 
 #define VALUES(...) ((const double[]){__VA_ARGS__})
 
-/* Every op that has budgets, with each param away from its default somewhere. Each has "%s %s" for a dtype and a pattern. */
+/* Every op that has budgets, with each param away from its default somewhere. Each has "%s %s" for a dtype and a
+ * pattern. */
 static const char *const shapes[] = {
     "rms_norm %s %s rows=3 hidden=5",
     "rms_norm %s %s rows=4 hidden=3 eps=0.25 offset=1",
