@@ -55,7 +55,7 @@ UG_VECTORISED static void apply(ug_function f, const ug_strip *out, const ug_str
         UG_EACH (i, n)
             v[i] = 1 / (1 + v[i]);
         break;
-    case UG_RSQRT:
+    case UG_RSQRT: // NOLINT(bugprone-branch-clone)
         UG_EACH (i, n)
             v[i] = 1 / sqrt(x[i]);
         break;
