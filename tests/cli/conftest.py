@@ -24,7 +24,9 @@ class Ulpgate:
             env={**os.environ, **(env or {})},
             timeout=900,
         )
-        assert done.returncode == status, done.stdout[-4000:] + done.stderr[-4000:]
+        assert done.returncode in (status if isinstance(status, tuple) else (status,)), (
+            done.stdout[-4000:] + done.stderr[-4000:]
+        )
         return done
 
     def results(self, *arguments, **options):

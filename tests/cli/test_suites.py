@@ -8,6 +8,7 @@ HOST = ["--backend", "host"]
 HONEST = {"portable", "portable_in_place", "portable_skip", "portable_two_pass", "twin"}
 HONEST |= {"portable_own_rng", "portable_separate", "portable_te", "twin_own_rng"}
 ONLY_IN_HUGE = {"rms_offset_i32"}
+EDGES_WITH_FAULTS = ["run", "edges", *HOST, "--plugin", "faulty", "--oracle", "fast"]
 
 
 def on_host(results):
@@ -36,22 +37,34 @@ def filters(globs):
     return [argument for glob in globs for argument in ("--filter", glob)]
 
 
-def test_edges_in_bf16_passes_honest_kernels_and_rejects_each_fault(ulpgate):
-    """A fault that bf16 does not show gets the other dtypes too, beside its twin."""
-    run = ["run", "edges", *HOST, "--plugin", "faulty", "--oracle", "fast"]
-    results = on_host(ulpgate.results(*run, "--filter", "*/bf16/*", status=1))
-    caught = {(r["op"], r["kernel"]) for r in results if r["verdict"] != "pass"}
-    listed = {(id.split("/")[0], id.split("/")[-1]) for id in ulpgate("list", "cases", *run[1:-2]).stdout.split()}
-    left = [(op, kernel) for op, kernel in listed - caught if kernel not in HONEST | ONLY_IN_HUGE]
-    globs = {f"{op}/f*/{name}" for op, kernel in left for name in (kernel, "twin")}
-    results += on_host(ulpgate.results(*run, *filters(globs), status=1))
-    verdicts = verdicts_by_kernel(results)
-    assert len(verdicts) >= 80
-    for op, kernel in {*verdicts, *left}:
-        if kernel in HONEST | ONLY_IN_HUGE:
-            assert verdicts[op, kernel] == {"pass"}, (op, kernel)
-        else:
-            assert verdicts[op, kernel] - {"pass"} == {"fail"}, (op, kernel)
+def kernels_of_edges(ulpgate):
+    ids = ulpgate("list", "cases", "edges", *HOST, "--plugin", "faulty").stdout.split()
+    return {(id.split("/")[0], id.split("/")[-1]) for id in ids}
+
+
+def test_edges_in_bf16_passes_honest_kernels_and_twins(ulpgate):
+    listed = kernels_of_edges(ulpgate)
+    honest = {(op, kernel) for op, kernel in listed if kernel in HONEST | ONLY_IN_HUGE}
+    globs = [f"{op}/bf16/*/{kernel}" for op, kernel in honest]
+    verdicts = verdicts_by_kernel(on_host(ulpgate.results(*EDGES_WITH_FAULTS, *filters(globs))))
+    assert verdicts == {kernel: {"pass"} for kernel in honest}
+
+
+def test_edges_rejects_each_fault(ulpgate):
+    """MPFR confirms each failure, which is slow. So a fault meets more cases only while it is not caught."""
+    left = {(op, kernel) for op, kernel in kernels_of_edges(ulpgate) if kernel not in HONEST | ONLY_IN_HUGE}
+    assert len(left) >= 40
+    for dtypes, shard in ("bf16", "0/13"), ("bf16", "0/3"), ("bf16", "0/1"), ("f*", "0/1"):
+        if not left:
+            break
+        twins = ["twin"] if dtypes != "bf16" else []  # in bf16, they have their own test
+        globs = {f"{op}/{dtypes}/*/{name}" for op, kernel in left for name in (kernel, *twins)}
+        results = ulpgate.results(*EDGES_WITH_FAULTS, "--shard", shard, *filters(globs), status=(0, 1))
+        for (op, kernel), verdicts in verdicts_by_kernel(on_host(results)).items():
+            assert verdicts <= ({"pass"} if kernel == "twin" else {"pass", "fail"}), (op, kernel)
+            if "fail" in verdicts:
+                left.remove((op, kernel))
+    assert not left
 
 
 def test_edges_in_f16_and_f32_passes_with_warps_of_64(ulpgate):

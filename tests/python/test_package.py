@@ -1,6 +1,6 @@
 """pip installs the package into a new virtual environment, from a wheel and from a git URL.
 
-Each is a whole build, without CUDA. Where ccache is installed the second takes its objects from the first.
+Each is a whole build, without CUDA. Where ccache is installed they take their objects from scripts/test's build.
 """
 
 import importlib.util
@@ -45,8 +45,8 @@ def scratch(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def building(scratch):
-    """The environment of a build. With its folder inside the source, paths are the same to ccache in both."""
-    env = {"TMPDIR": str(scratch), "SKBUILD_BUILD_DIR": "build", "CMAKE_ARGS": "-DULPGATE_CUDA=OFF"}
+    """The environment of a build. To ccache, its paths and flags are those of scripts/test's."""
+    env = {"TMPDIR": str(scratch), "SKBUILD_BUILD_DIR": "build", "CMAKE_ARGS": "-DULPGATE_CUDA=OFF -DULPGATE_WERROR=ON"}
     if shutil.which("ccache"):
         env |= {f"CMAKE_{language}_COMPILER_LAUNCHER": "ccache" for language in ("C", "CXX")}
         env |= {"CCACHE_BASEDIR": str(scratch)}
