@@ -1,8 +1,10 @@
 """`cmake --install` gives a folder that can be moved to a machine without the build's libraries."""
 
+import json
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -59,3 +61,15 @@ def test_moved_folder_runs_a_shipped_suite(installed, tmp_path):
     report = output_of(installed / "bin/ulpgate", "run", "smoke", "--filter", "swiglu/*", "--no-timing", cwd=tmp_path)
     assert re.match(r"\*\*\d+ results: \d+ pass", report)
     assert "| swiglu " in report
+
+
+def test_adapters_have_ulpgates_commit_not_that_of_a_checkout_around_them(installed, tmp_path):
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+    for step in ["init"], ["commit", "--allow-empty", "-m", "A user's project"]:
+        output_of(*git, *step, cwd=installed.parent)
+    run = ["run", "smoke", "--filter", "swiglu/*/portable", "--no-timing", "--format", "json"]
+    report = output_of(
+        installed / "bin/ulpgate", *run, "--plugin", "upstream", "--python", sys.executable, cwd=tmp_path
+    )
+    (record,) = json.loads(report)["runs"]
+    assert {plugin["commit"] for plugin in record["plugins"] if plugin["path"].endswith(".py")} == {record["commit"]}
