@@ -4,6 +4,7 @@ Each is a whole build, without CUDA. Where ccache is installed they take their o
 """
 
 import importlib.util
+import os
 import re
 import shutil
 import sys
@@ -50,6 +51,8 @@ def building(scratch):
     if shutil.which("ccache"):
         env |= {f"CMAKE_{language}_COMPILER_LAUNCHER": "ccache" for language in ("C", "CXX")}
         env |= {"CCACHE_BASEDIR": str(scratch)}
+        # CMake's defaults. pip's would be gcc and g++, and the compiler's name is part of the cache's key.
+        env |= {"CC": os.environ.get("CC", "cc"), "CXX": os.environ.get("CXX", "c++")}
     return env
 
 
