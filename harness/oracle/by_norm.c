@@ -165,14 +165,16 @@ static bool open_hearing(hearing *h, ug_error *error)
 {
     const ug_pass *pass = h->pass;
     for (int t = 0; t < UG_MAX_TENSORS; t++) {
+        bool judged = false;
         for (int i = 0; i < pass->num_candidates; i++) {
             const ug_tensor *stored = &pass->candidates[i].outputs[t];
             if (!stored->data)
                 continue;
             h->findings[i][t] = (finding){stored, ug_stored_dtype(stored->dtype, pass->trial->inputs[t].dtype)};
-            if (!h->exact[t].data && !make_room(h, t, error))
-                return false;
+            judged = true;
         }
+        if (judged && !make_room(h, t, error))
+            return false;
     }
     if (!rerun(h, 0, error))
         return false;
