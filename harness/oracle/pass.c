@@ -5,6 +5,8 @@
 #include "core/parallel.h"
 #include "oracle/noise.h"
 
+#include <ulpgate/gather.h>
+
 #include <stdlib.h>
 
 /* In output elements: a millisecond or a few of work. */
@@ -32,28 +34,35 @@ static void add_sink(ug_ref *r, ug_sink sink)
     r->sinks[r->num_sinks++] = sink;
 }
 
-static void expect(ug_ref *r, int tensor, ug_window w, ug_val x, bool to_columns)
+/* The sink has all but its value. */
+static void expect_in(ug_ref *r, ug_sink sink, int64_t cols, ug_val x)
 {
-    ((ug_lane *)r)->expected[tensor] += w.rows * w.cols;
-    if (!ug_dtype_is_float(ug_input(r, tensor)->dtype) && x->strip.inexact)
-        ug_mistake(r, "%s holds integers, so it must be exact", ug_case_in(r)->op->tensors[tensor].name);
-    if (is_wanted(r->pass, tensor))
-        add_sink(r, (ug_sink){ug_node_fitted(r, x, w.rows, w.cols), w.rows, false, tensor, w.first,
-                              .places = {r->picks, w.first / w.cols}, .to_columns = to_columns});
+    ((ug_lane *)r)->expected[sink.target] += sink.rows * cols;
+    if (!ug_dtype_is_float(ug_input(r, sink.target)->dtype) && x->strip.inexact)
+        ug_mistake(r, "%s holds integers, so it must be exact", ug_case_in(r)->op->tensors[sink.target].name);
+    if (is_wanted(r->pass, sink.target)) {
+        sink.x = ug_node_fitted(r, x, sink.rows, cols);
+        add_sink(r, sink);
+    }
+}
+
+static void expect(ug_ref *r, int tensor, ug_window w, ug_val x)
+{
+    expect_in(r, (ug_sink){NULL, w.rows, false, tensor, w.first, {r->picks, w.first / w.cols}}, w.cols, x);
 }
 
 void ug_expect(ug_ref *r, int tensor, ug_span rows, ug_val x)
 {
     ug_window w;
     if (ug_window_of(r, tensor, rows, false, &w))
-        expect(r, tensor, w, x, false);
+        expect(r, tensor, w, x);
 }
 
 void ug_expect_flat(ug_ref *r, int tensor, ug_span elements, ug_val x)
 {
     ug_window w;
     if (ug_flat_window_of(r, tensor, elements, false, &w))
-        expect(r, tensor, w, x, false);
+        expect(r, tensor, w, x);
 }
 
 void ug_expect_columns(ug_ref *r, int tensor, ug_span cols, ug_val x)
@@ -65,7 +74,23 @@ void ug_expect_columns(ug_ref *r, int tensor, ug_span cols, ug_val x)
         ug_mistake(r, "%s has no columns %lld to %lld", ug_case_in(r)->op->tensors[tensor].name, (long long)cols.begin,
                    (long long)cols.end);
     else
-        expect(r, tensor, (ug_window){cols.begin * w.rows, cols.end - cols.begin, w.rows}, x, true);
+        ug_expect_lattice(r, tensor, cols, (ug_lattice){0, 1, w.cols, w.rows}, x);
+}
+
+void ug_expect_lattice(ug_ref *r, int tensor, ug_span rows, ug_lattice lattice, ug_val x)
+{
+    ug_window w;
+    if (!ug_window_of(r, tensor, UG_ALL, false, &w))
+        return;
+    const ug_lattice l = lattice;
+    if (rows.begin < 0 || rows.begin >= rows.end || l.first < 0 || l.row_step < 1 || l.col_step < 1 || l.cols < 1 ||
+        l.first + ug_stage_row(r, rows.end - 1) * l.row_step + (l.cols - 1) * l.col_step >= w.rows * w.cols) {
+        ug_mistake(r, "%s has no such lattice", ug_case_in(r)->op->tensors[tensor].name);
+        return;
+    }
+    const ug_axis places = {r->picks, rows.begin};
+    expect_in(r, (ug_sink){NULL, rows.end - rows.begin, false, tensor, l.first, places, l.row_step, l.col_step}, l.cols,
+              x);
 }
 
 ug_val ug_table(ug_ref *r, int64_t rows, int64_t cols)
@@ -152,13 +177,12 @@ static void write_out(const ug_pass *pass, int tensor, const ug_strip *x, int64_
 static void hand_in(ug_lane *lane, const ug_sink *sink, const ug_strip *x, ug_place at)
 {
     const ug_pass *pass = lane->ref.pass;
-    const int64_t place = ug_axis_at(sink->places, at.row), run = sink->to_columns ? 1 : at.count;
+    const int64_t place = ug_axis_at(sink->places, at.row), run = sink->col_step > 1 ? 1 : at.count;
     const int64_t row_start = sink->places.picks ? place * sink->x->cols : sink->first + at.row * sink->x->cols;
     for (int64_t i = 0; i < at.count; i += run) {
         const ug_strip part = ug_strip_from(x, i);
-        const int64_t first = sink->to_columns
-                                  ? (at.col + i) * ug_tensor_cols(&pass->trial->inputs[sink->target]) + place
-                                  : row_start + at.col;
+        const int64_t first =
+            sink->col_step ? sink->first + place * sink->row_step + (at.col + i) * sink->col_step : row_start + at.col;
         if (pass->exact)
             write_out(pass, sink->target, &part, first, run);
         else

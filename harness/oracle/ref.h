@@ -64,8 +64,8 @@ typedef struct ug_sink {
     bool to_total;
     int target;
     int64_t first;
-    ug_axis places;  /* x's rows among the stage's */
-    bool to_columns; /* they are columns of the output */
+    ug_axis places;             /* x's rows among the stage's */
+    int64_t row_step, col_step; /* if set, `first` is that of the stage's first row, as in a ug_lattice */
     ug_val table;
 } ug_sink;
 
