@@ -99,15 +99,20 @@ static ug_multiplier multiplier_for(const ug_ref *r, ug_val a, ug_val b, int64_t
     return how;
 }
 
-ug_val ug_matmul_within(ug_ref *r, ug_val a, ug_val b, int64_t terms, int point)
+static ug_val product_of(ug_ref *r, ug_multiplier how, ug_factor first, ug_factor second)
 {
+    ug_val a = first.values, b = second.values;
+    const int64_t terms = how.terms + how.other_terms;
     if (a->cols != b->rows || terms < a->cols)
         return ug_mistake(r, "%lld x %lld cannot multiply %lld x %lld in a sum of %lld terms", (long long)a->rows,
                           (long long)a->cols, (long long)b->rows, (long long)b->cols, (long long)terms);
     ug_product *p = ug_arena_take(&r->arena, sizeof *p);
-    *p = (ug_product){multiplier_for(r, a, b, terms, point), a->rows, b->cols, .by_columns = ug_is_transposed(b)};
+    *p = (ug_product){how, a->rows, b->cols, .by_columns = ug_is_transposed(b)};
     p->a = r->engine->multiple_precision ? ug_hold(r, a) : a;
     p->b = p->by_columns ? ug_transpose(r, b) : ug_readable(r, b);
+    p->a_sizes = first.sizes;
+    if (second.sizes)
+        p->b_sizes = p->by_columns ? ug_transpose(r, second.sizes) : ug_readable(r, second.sizes);
     p->of_rows = new_lines(r, p->rows);
     p->of_cols = new_lines(r, p->cols);
     for (int plane = 0; plane < p->how.planes; plane++)
@@ -123,6 +128,30 @@ ug_val ug_matmul_within(ug_ref *r, ug_val a, ug_val b, int64_t terms, int point)
     }
     return ug_node_readable(r, (ug_node){.rows = p->rows, .cols = p->cols, .read = read_product, .data = p}, true,
                             true);
+}
+
+ug_val ug_matmul_within(ug_ref *r, ug_val a, ug_val b, int64_t terms, int point)
+{
+    return product_of(r, multiplier_for(r, a, b, terms, point), (ug_factor){a}, (ug_factor){b});
+}
+
+static bool sizes_fit(ug_factor x)
+{
+    return !x.sizes || (x.sizes->rows == x.values->rows && x.sizes->cols == x.values->cols &&
+                        !x.sizes->strip.inexact && !x.values->strip.inexact);
+}
+
+ug_val ug_matmul_on(ug_ref *r, ug_accumulator unit, ug_factor a, ug_factor b)
+{
+    if (!sizes_fit(a) || !sizes_fit(b))
+        return ug_mistake(r, "a factor with sizes must be exact, and they must have its shape");
+    if (unit.block < 0 || unit.promoted_every < 0 || unit.scalings < 0)
+        return ug_mistake(r, "an accumulator's counts must not be negative");
+    ug_multiplier how = multiplier_for(r, a.values, b.values, a.values->cols, UG_NO_POINT);
+    how.unit = unit;
+    if (a.sizes && b.sizes) /* T says nothing of scaled codes, which have the range of f32 */
+        how.dtype = UG_F32;
+    return product_of(r, how, a, b);
 }
 
 ug_val ug_matmul(ug_ref *r, ug_val a, ug_val b)

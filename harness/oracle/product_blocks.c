@@ -57,9 +57,11 @@ static void pack_band(ug_ref *r, const band *x)
     for (int64_t term = 0; term < p->how.terms; term += UG_BLOCK_TERMS) {
         const int64_t terms = UG_MIN(UG_BLOCK_TERMS, p->how.terms - term);
         for (int64_t row = 0; row < x->rows; row++) {
-            const ug_strip strip = ug_pull(r, p->a, (ug_place){x->first + row, term, terms});
+            const ug_place at = {x->first + row, term, terms};
+            const ug_strip strip = ug_pull(r, p->a, at);
             const int64_t place = row / panel * panel * terms + row % panel;
-            ug_budget_operand(&p->how, &strip, terms, planes, &p->of_rows, x->first + row, false);
+            const double *sizes = p->a_sizes ? ug_pull(r, p->a_sizes, at).value : NULL;
+            ug_budget_operand(&p->how, &strip, sizes, terms, planes, &p->of_rows, x->first + row, false);
             for (int plane = 0; plane < x->a_planes; plane++)
                 store(element(x, packed_block(x, plane, term), place), x->single, panel, planes[plane], terms);
         }
@@ -72,7 +74,8 @@ static void read_block(const band *x, char *room, int64_t col, int64_t cols, int
     const ug_product *p = x->p;
     const int64_t lines = p->by_columns ? cols : terms, length = p->by_columns ? terms : cols;
     const int64_t pitch = p->by_columns ? UG_COLUMN_PITCH : UG_TERM_PITCH;
-    double planes[UG_NUM_PLANES][UG_STRIP], parts[4][UG_STRIP];
+    double planes[UG_NUM_PLANES][UG_STRIP], parts[4][UG_STRIP], room_for_sizes[UG_STRIP];
+    const ug_strip sizes = {p->b_sizes ? room_for_sizes : NULL};
     const ug_strip strip = {parts[0], parts[1], parts[2], parts[3], NULL, p->b->strip.inexact, p->b->strip.noisy};
     memset(parts, 0, sizeof parts);
     for (int64_t line = 0; line < lines; line++) {
@@ -80,7 +83,9 @@ static void read_block(const band *x, char *room, int64_t col, int64_t cols, int
         if (line + LINES_AHEAD < lines)
             ug_prefetch(p->b, (ug_place){at.row + LINES_AHEAD, at.col, at.count});
         ug_read(p->b, at, &strip);
-        ug_budget_operand(&p->how, &strip, length, planes, &p->of_cols, p->by_columns ? col + line : col,
+        if (p->b_sizes)
+            ug_read(p->b_sizes, at, &sizes);
+        ug_budget_operand(&p->how, &strip, sizes.value, length, planes, &p->of_cols, p->by_columns ? col + line : col,
                           !p->by_columns);
         for (int plane = 0; plane < x->b_planes; plane++)
             store(element(x, room, plane * x->block_room + line * pitch), x->single, 1, planes[plane], length);

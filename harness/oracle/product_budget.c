@@ -3,22 +3,33 @@
 #include "core/base.h"
 #include "oracle/gemm.h"
 
+#include <float.h>
+
 /* A tensor core adds a few exact products to its accumulator at each step. It truncates them all to the last bit of the
  * largest, or a bit or two below, and then truncates the sum. A step thus errs by some units of UG_ROUNDOFF of the
  * largest partial sum. These are the worst of any card, and also cover one long chain of f32 additions. */
 typedef struct accumulator {
     double block, step_roundoffs;
+    double lone_roundoffs; /* zeros cost nothing, so a sparse sum has at most a step a term, with little to truncate */
 } accumulator;
 
-static accumulator accumulator_for(ug_dtype operands)
+static accumulator accumulator_for(const ug_multiplier *how)
 {
-    const accumulator v100 = {4, 5 * 2 + 2}; /* it has only f16 */
-    const accumulator mi300 = {8, 12 + 2};   /* as bad as an A100 on TF32 */
-    return operands == UG_F16 ? v100 : mi300;
+    const accumulator v100 = {4, 5 * 2 + 2, 7}; /* it has only f16 */
+    const accumulator mi300 = {8, 12 + 2, 7};   /* as bad as an A100 on TF32 */
+    const ug_accumulator named = how->unit;
+    if (!named.block)
+        return how->dtype == UG_F16 ? v100 : mi300;
+    const double aligned = ldexp(1, 24 - named.aligned_bits), kept = ldexp(1, 24 - named.kept_bits);
+    return (accumulator){named.block, (named.block + 1) * aligned + kept, 2 * aligned + kept};
 }
 
-/* Zeros cost nothing, so a sparse sum has a step for each term at most, with little to truncate. */
-#define LONE_TERM_ROUNDOFFS 7
+/* The most terms that one accumulator of the tensor core takes. */
+static double piece_terms(const ug_multiplier *how)
+{
+    const double all = (double)(how->terms + how->other_terms);
+    return how->unit.promoted_every ? fmin(how->unit.promoted_every, all) : all;
+}
 
 /* The rms of d shared errors stays below 1 + this / sqrt(d) deviations, as in the spread test. */
 #define RMS_SAMPLING 5.0
@@ -86,8 +97,8 @@ UG_VECTORISED static void add_figures(const double *sizes, const double *widths,
     }
 }
 
-UG_VECTORISED void ug_budget_operand(const ug_multiplier *how, const ug_strip *x, int64_t n, double planes[][UG_STRIP],
-                                     const ug_lines *lines, int64_t line, bool across)
+UG_VECTORISED void ug_budget_operand(const ug_multiplier *how, const ug_strip *x, const double *sizes, int64_t n,
+                                     double planes[][UG_STRIP], const ug_lines *lines, int64_t line, bool across)
 {
     const double *values = x->value;
     UG_EACH (i, n) {
@@ -105,8 +116,12 @@ UG_VECTORISED void ug_budget_operand(const ug_multiplier *how, const ug_strip *x
         const bool exact = ug_operand_planes(how, x) == UG_EXACT_PLANES;
         if (!exact)
             fill_inexact_planes(how->cut, *x, n, planes, widths);
+        for (int64_t i = 0; sizes && i < n; i++)
+            widths[i] = sizes[i] - planes[UG_SIZES][i];
         const ug_lines to = {lines->terms + line, lines->top + line, lines->fineness + line};
-        add_figures(planes[UG_SIZES], exact ? x->drift : widths, n, to, across);
+        add_figures(planes[UG_SIZES], exact && !sizes ? x->drift : widths, n, to, across);
+        if (sizes)
+            memcpy(planes[UG_SIZES], sizes, (size_t)n * sizeof *sizes);
     }
 }
 
@@ -130,6 +145,19 @@ UG_VECTORISED static void pair_lines(const ug_multiplier *how, pairing *p, const
         p->terms[i] = terms < cols.terms[col + i] ? terms : cols.terms[col + i];
         p->tops[i] = top + cols.top[col + i];
         p->exact_below[i] = normal ? inverse(both) / UG_ROUNDOFF : 0;
+    }
+}
+
+/* An accumulator that is narrower than f32 is exact only while each piece fits it. Without promotion it may be
+ * multiplied by a quotient of scales, so it never counts as exact. */
+UG_VECTORISED static void fit_narrow_pieces(const ug_multiplier *how, pairing *p, const ug_product_strip *in, int64_t n)
+{
+    const int bits = UG_MIN(how->unit.aligned_bits, how->unit.kept_bits);
+    const double room = how->unit.promoted_every ? ldexp(UG_ROUNDOFF, bits) : 0;
+    const double most = piece_terms(how) * in->rows->top[in->row], *tops = in->cols->top + in->col;
+    UG_EACH (i, n) {
+        const double narrow = p->exact_below[i] * room;
+        p->exact_below[i] = most * tops[i] <= narrow ? p->exact_below[i] : narrow;
     }
 }
 
@@ -158,16 +186,18 @@ UG_VECTORISED static void pair_norms(const ug_multiplier *how, pairing *p, const
 UG_VECTORISED static void apply_rule(const ug_multiplier *how, ug_strip out, const double *const *sums,
                                      const pairing *p, int64_t n)
 {
-    const accumulator unit = accumulator_for(how->dtype);
-    const double others = (double)how->other_terms, own = is_estimate(how) ? ug_product_own_error(how) : 0;
-    const double dense = ceil(((double)how->terms + others) / unit.block) * unit.step_roundoffs;
+    const accumulator unit = accumulator_for(how);
+    const double others = (double)how->other_terms, piece = piece_terms(how);
+    const double dense = ceil(piece / unit.block) * unit.step_roundoffs;
+    const double in_f32 = ceil(((double)how->terms + others) / piece) - 1 + how->unit.scalings;
+    const double besides = in_f32 * UG_ROUNDOFF + (is_estimate(how) ? ug_product_own_error(how) : 0);
     /* A subnormal operand may be flushed, or be aligned as if it were the least normal. */
     const double subnormal = fmax(UG_FLUSH, unit.step_roundoffs * UG_ROUNDOFF * ug_grid_of(how->dtype).least_normal);
     const double *values = sums[UG_VALUES], *sizes = sums[UG_SIZES], *squares = sums[UG_SQUARES];
     const double *reaches = sums[UG_REACHES], *mean_squares = sums[UG_MEAN_SQUARES], *leanings = sums[UG_LEANINGS];
     UG_EACH (i, n) {
-        const double sparse = LONE_TERM_ROUNDOFFS * (p->terms[i] + others), reach = reaches[i];
-        const double ku = (sparse < dense ? sparse : dense) * UG_ROUNDOFF + own, share = ku / (1 - ku);
+        const double sparse = unit.lone_roundoffs * (p->terms[i] + others), reach = reaches[i];
+        const double ku = (sparse < dense ? sparse : dense) * UG_ROUNDOFF + besides, share = ku / (1 - ku);
         const double underflow = p->terms[i] * (UG_FLUSH + subnormal * p->tops[i]);
         const double bound = ug_larger(reach - sizes[i], 0) + share * reach + underflow;
 
@@ -193,6 +223,8 @@ void ug_budget_product(const ug_multiplier *how, const ug_strip *out, ug_product
         in.sums[UG_SQUARES] = p.squares;
     } else {
         pair_lines(how, &p, &in, n);
+        if (how->unit.block && UG_MIN(how->unit.aligned_bits, how->unit.kept_bits) < FLT_MANT_DIG - 1)
+            fit_narrow_pieces(how, &p, &in, n);
     }
     for (int plane = UG_MAX(how->planes, UG_EXACT_PLANES); plane < UG_NUM_PLANES; plane++)
         in.sums[plane] = in.sums[plane - UG_EXACT_PLANES];

@@ -5,6 +5,8 @@
 
 #include "oracle/strip.h"
 
+#include <ulpgate/products.h>
+
 /* Functions of an element x, whose budget is w and whose error has a root mean square of at most s. */
 typedef enum ug_plane {
     UG_VALUES,       /* x */
@@ -37,6 +39,8 @@ typedef struct ug_multiplier {
      * by the operands' norms. */
     int planes;
     bool in_f64; /* even so */
+
+    ug_accumulator unit;
 } ug_multiplier;
 
 /* How far the oracle's own sum may be off, as a share of the sum of the terms' sizes. */
@@ -49,9 +53,9 @@ static inline int ug_operand_planes(const ug_multiplier *how, const ug_strip *x)
 }
 
 /* Fills those planes of a strip of an operand, and adds it to the figures: all to those of `line`, or, if `across`,
- * each element to those of its own line from there on. */
-void ug_budget_operand(const ug_multiplier *how, const ug_strip *x, int64_t n, double planes[][UG_STRIP],
-                       const ug_lines *lines, int64_t line, bool across);
+ * each element to those of its own line from there on. `sizes` are those of a ug_factor, or NULL. */
+void ug_budget_operand(const ug_multiplier *how, const ug_strip *x, const double *sizes, int64_t n,
+                       double planes[][UG_STRIP], const ug_lines *lines, int64_t line, bool across);
 
 /* The budgets of n elements of one row of the product, from the column `col` on. `sums` are their planes. */
 typedef struct ug_product_strip {
