@@ -77,23 +77,23 @@ static void isolated(ug_inputs *in, const ug_case *c);
 static const char *off_grid(const ug_case *c, int block, const char *why)
 {
     if (c->pattern && c->pattern->fill == isolated)
-        return "a recipe covers only finite inputs";
+        return "this recipe covers only finite inputs";
     return ug_int(c, K) % block || ug_int(c, N) % block || (c->pattern && ug_int(c, ALIGN) % block) ? why : NULL;
 }
 
 static const char *needs_128(const ug_case *c)
 {
-    return off_grid(c, 128, "blockwise FP8 needs k, n and the group sizes (see align) in multiples of 128");
+    return off_grid(c, 128, "this recipe needs k, n and the group sizes (see align) in multiples of 128");
 }
 
 static const char *needs_32(const ug_case *c)
 {
-    return off_grid(c, 32, "MXFP8 needs k, n and the group sizes (see align) in multiples of 32");
+    return off_grid(c, 32, "this recipe needs k, n and the group sizes (see align) in multiples of 32");
 }
 
 static const char *needs_16(const ug_case *c)
 {
-    return off_grid(c, 16, "NVFP4 needs k, n and the group sizes (see align) in multiples of 16");
+    return off_grid(c, 16, "this recipe needs k, n and the group sizes (see align) in multiples of 16");
 }
 
 static const char *needs_16_bits(const ug_case *c)
@@ -141,7 +141,8 @@ static void y_rows(ug_ref *r, int64_t group, ug_span rows)
     const ug_factor weight = factor_transposed(r, coded_rows(r, &p->b, span_of(p->of_weight, group)));
     ug_val y = times(r, p, coded_span(r, &p->a, rows), weight, ug_int(ug_case_in(r), K));
     if (ug_int(ug_case_in(r), HAS_BIAS))
-        y = ug_add(r, ug_may_round(r, AT_PRODUCT, y), ug_rows(r, ug_load(r, BIAS, UG_ALL), (ug_span){group, group + 1}));
+        y = ug_add(r, ug_may_round(r, AT_PRODUCT, y),
+                   ug_rows(r, ug_load(r, BIAS, UG_ALL), (ug_span){group, group + 1}));
     ug_expect(r, Y, rows, y);
 }
 
@@ -194,7 +195,8 @@ static bool take(ug_ref *r, const product *p, use of, coded *out)
 {
     const bool square = of.tensor == WEIGHT && p->how.square_weight;
     const amax_scope scope = of.tensor != X || !p->how.x_by_lines ? OF_GROUP : of.down ? OF_COLUMN : OF_ROW;
-    const coding how = {p->how.rule, of.down || square ? p->how.block : 1, !of.down || square ? p->how.block : 1, scope};
+    const coding how = {p->how.rule, of.down || square ? p->how.block : 1, !of.down || square ? p->how.block : 1,
+                        scope};
     return quantize_operand(r, of.tensor, how, of.tensor == WEIGHT ? p->of_weight : p->of_rows, out);
 }
 

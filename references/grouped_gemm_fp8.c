@@ -89,7 +89,8 @@ static bool check_inputs(const ug_case *c, const ug_tensor *inputs, ug_error *er
 static ug_work least_work(const ug_case *c, const ug_tensor *inputs)
 {
     const double share = (double)count_nonempty(&inputs[GROUP_SIZES]) / c->params[GROUPS];
-    const int64_t of_rows = ug_tensor_bytes(&inputs[X]) + ug_tensor_bytes(&inputs[X_SCALE]) + ug_tensor_bytes(&inputs[Y]);
+    const int64_t of_rows =
+        ug_tensor_bytes(&inputs[X]) + ug_tensor_bytes(&inputs[X_SCALE]) + ug_tensor_bytes(&inputs[Y]);
     const int64_t of_groups = ug_tensor_bytes(&inputs[WEIGHT]) + ug_tensor_bytes(&inputs[WEIGHT_SCALE]);
     return (ug_work){(double)of_rows + share * (double)of_groups, c->params[ROWS] * c->params[K] * c->params[N]};
 }

@@ -137,8 +137,8 @@ ug_val ug_matmul_within(ug_ref *r, ug_val a, ug_val b, int64_t terms, int point)
 
 static bool sizes_fit(ug_factor x)
 {
-    return !x.sizes || (x.sizes->rows == x.values->rows && x.sizes->cols == x.values->cols &&
-                        !x.sizes->strip.inexact && !x.values->strip.inexact);
+    return !x.sizes || (x.sizes->rows == x.values->rows && x.sizes->cols == x.values->cols && !x.sizes->strip.inexact &&
+                        !x.values->strip.inexact);
 }
 
 ug_val ug_matmul_on(ug_ref *r, ug_accumulator unit, ug_factor a, ug_factor b)

@@ -8,7 +8,7 @@
 typedef struct ug_product {
     ug_multiplier how;
     int64_t rows, cols;
-    ug_val a, b; /* b can be read by any thread, and is held transposed if by_columns */
+    ug_val a, b;             /* b can be read by any thread, and is held transposed if by_columns */
     ug_val a_sizes, b_sizes; /* likewise; NULL unless a ug_factor has them */
     bool by_columns;
 

@@ -2,6 +2,7 @@
 #include "core/random.h"
 #include "oracle/pass.h"
 
+#include <ulpgate/gather.h>
 #include <ulpgate/products.h>
 
 #include <stdlib.h>
@@ -71,7 +72,8 @@ static void run_sampled(ug_staging *s, ug_groups groups, int64_t count)
     free(picks);
 }
 
-static void run_stage(ug_ref *r, ug_workload load, ug_groups groups, void (*stage)(ug_ref *r, ug_span rows), const void *context)
+static void run_stage(ug_ref *r, ug_workload load, ug_groups groups, void (*stage)(ug_ref *r, ug_span rows),
+                      const void *context)
 {
     const double most = r->trial->most_work > 0 ? r->trial->most_work : MOST_WORK;
     const bool whole = r->trial->engine == UG_WHOLE || r->engine->multiple_precision;
@@ -96,11 +98,6 @@ void ug_product_stage(ug_ref *r, ug_workload load, void (*stage)(ug_ref *r, ug_s
     run_stage(r, load, (ug_groups){1, starts}, stage, context);
 }
 
-int64_t ug_row_at(const ug_ref *r, int64_t place)
-{
-    return ug_axis_at((ug_axis){r->picks}, place);
-}
-
 typedef struct grouping {
     ug_groups groups;
     void (*stage)(ug_ref *r, int64_t group, ug_span rows);
@@ -113,9 +110,9 @@ static void call_by_groups(ug_ref *r, ug_span rows)
     const int64_t *ends = by->groups.starts + 1;
     r->context = by->context;
     for (int64_t begin = rows.begin, end = begin, group = 0; begin < rows.end; begin = end) {
-        while (ends[group] <= ug_row_at(r, begin))
+        while (ends[group] <= ug_stage_row(r, begin))
             group++;
-        while (end < rows.end && ug_row_at(r, end) < ends[group])
+        while (end < rows.end && ug_stage_row(r, end) < ends[group])
             end++;
         by->stage(r, group, (ug_span){begin, end});
     }

@@ -132,7 +132,8 @@ SIMT_DEVICE void promote(Patch &sum, Patch &piece, const Factor &a, const Factor
     float of_a[own_rows], of_b[own_cols];
     read_scales(of_a, tile.a, row, term, [&](Place at) { return a.scale(at.row, at.col); });
     read_scales(of_b, tile.b, col, term, [&](Place at) { return b.scale(at.row, at.col); });
-    EACH_OWN (i, j) {
+    EACH_OWN(i, j)
+    {
         sum.at[i][j] += piece.at[i][j] * (of_a[i] * of_b[j]);
         piece.at[i][j] = 0;
     }
@@ -155,8 +156,8 @@ static void multiply_tile(Shape shape, Factor a, Factor b, Result result)
         stage(of_b, b, tile.b, first, tile.terms);
         barrier();
         for (int term = 0; has_work && term < step; term++) {
-            EACH_OWN (i, j)
-                piece.at[i][j] += of_a[term * pitch + row + i] * of_b[term * pitch + col + j];
+            EACH_OWN(i, j)
+            piece.at[i][j] += of_a[term * pitch + row + i] * of_b[term * pitch + col + j];
         }
         barrier();
         if constexpr (Factor::scaled) {
@@ -168,12 +169,12 @@ static void multiply_tile(Shape shape, Factor a, Factor b, Result result)
         float outer_a[own_rows], outer_b[own_cols];
         read_scales(outer_a, tile.a, row, 0, [&](Place at) { return a.outer(tile.group, at.row, at.col); });
         read_scales(outer_b, tile.b, col, 0, [&](Place at) { return b.outer(tile.group, at.row, at.col); });
-        EACH_OWN (i, j)
-            piece.at[i][j] = promoted.at[i][j] * (outer_a[i] * outer_b[j]);
+        EACH_OWN(i, j)
+        piece.at[i][j] = promoted.at[i][j] * (outer_a[i] * outer_b[j]);
     }
-    EACH_OWN (i, j)
-        if (row + i < tile.a.lines && col + j < tile.b.lines)
-            result.store(tile.group, tile.first_out_row + row + i, tile.b.first_line + col + j, piece.at[i][j]);
+    EACH_OWN(i, j)
+    if (row + i < tile.a.lines && col + j < tile.b.lines)
+        result.store(tile.group, tile.first_out_row + row + i, tile.b.first_line + col + j, piece.at[i][j]);
 }
 
 #undef EACH_OWN

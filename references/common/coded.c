@@ -1,6 +1,7 @@
 #include "common/coded.h"
 
 #include <ulpgate/bits.h>
+#include <ulpgate/gather.h>
 
 #include <float.h>
 #include <stdlib.h>
@@ -150,7 +151,8 @@ static void decode(const coded *x, bool sizes, int64_t row, int64_t col, int64_t
     for (int64_t i = 0, end = x->how.block_cols - col % x->how.block_cols; i < count; end += x->how.block_cols) {
         const double scale = x->given_scales ? ug_tensor_get(x->given_scales, block) : x->scales[block];
         for (; i < end && i < count; i++) {
-            const uint8_t code = x->given_scales ? codes[i] : narrow_cast((float)out[i] * x->multipliers[block], &format);
+            const uint8_t code =
+                x->given_scales ? codes[i] : narrow_cast((float)out[i] * x->multipliers[block], &format);
             const float value = x->values.of[code], size = fabsf(value);
             out[i] = sizes ? (size < least_normal && size > 0 ? least_normal : size) * fabs(scale) : value * scale;
         }
@@ -168,7 +170,7 @@ typedef struct window {
 
 static int64_t line_at(const window *w, int64_t line)
 {
-    return w->stage ? ug_row_at(w->stage, w->first_line + line) : w->first_line + line;
+    return w->stage ? ug_stage_row(w->stage, w->first_line + line) : w->first_line + line;
 }
 
 static void read_row(const void *context, int64_t line, int64_t term, int64_t count, double *out)

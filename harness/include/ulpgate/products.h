@@ -20,9 +20,6 @@ typedef struct ug_groups {
 void ug_grouped_stage(ug_ref *r, ug_workload load, ug_groups groups,
                       void (*stage)(ug_ref *r, int64_t group, ug_span rows), const void *context);
 
-/* The row that a place in a stage's span stands for. They differ in a sampled stage. */
-int64_t ug_row_at(const ug_ref *r, int64_t place);
-
 /* An exact matrix that is never held whole. `read` gives a run of one row; it is called from any thread. */
 typedef struct ug_source {
     int64_t rows, cols;
