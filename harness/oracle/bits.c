@@ -24,8 +24,14 @@ static void run_tile(void *context, int thread, int64_t tile)
     const int64_t step = s->staging.step;
     ug_ref *r = &s->staging.pass->lanes[thread].ref;
     r->context = s->work.context;
-    for (int64_t index = tile * step; index < UG_MIN((tile + 1) * step, s->work.count) && !r->failed; index++)
+    r->picks = NULL;
+    r->may_estimate = false;
+    r->threads = 1;
+    for (int64_t index = tile * step; index < UG_MIN((tile + 1) * step, s->work.count) && !r->failed; index++) {
         s->work.stage(r, index);
+        ug_arena_empty(&r->arena);
+    }
+    mpfr_free_cache2(MPFR_FREE_LOCAL_CACHE);
 }
 
 static bool merge_tile(void *context, int thread)

@@ -1,0 +1,270 @@
+/* The kernels that move data between tokens and rows. A block takes a token, so that the token's side is read or
+ * written once, and no sum needs an atomic. Each block also clears the padding among an equal share of the rows. */
+#pragma once
+
+#include "moe/routing.h"
+#include "quantizers/mx.h"
+
+namespace moe
+{
+
+constexpr int most_listed = 64; /* a thread loads each entry, and a block has at least so many */
+constexpr int moving_threads = 128;
+constexpr int packs_at_once = 2, rows_at_once = 4; /* of a thread: so many loads hide each other's latency */
+
+struct MovingMemory {
+    Sums<float, rows_at_once> warps[moving_threads / 32]; /* first, for Team::reduce */
+    int unsorted[most_listed], sorted[most_listed];
+};
+
+static SIMT_COLD int search_rows(const int32_t *row_token, int token, int row)
+{
+    while (row_token[row] != token)
+        row++;
+    return row;
+}
+
+/* The rows of the block's token, in ascending order. Every thread must make one; that passes a barrier. */
+class OwnRows
+{
+  public:
+    int token, count;
+
+    SIMT_DEVICE explicit OwnRows(const TokenRows &lists)
+        : token(int(block_idx())), count(lists.counts[token]), row_token_(lists.row_token)
+    {
+        MovingMemory &memory = *static_cast<MovingMemory *>(shared_memory());
+        const int slot = thread_idx();
+        if (slot < lists.capacity) /* loaded with the count, not after it */
+            memory.unsorted[slot] = lists.lists[int64_t(token) * lists.capacity + slot];
+        barrier();
+        sorted_ = count <= lists.capacity ? memory.sorted : nullptr;
+        if (sorted_ && slot < count) {
+            int place = 0;
+            for (int i = 0; i < count; i++)
+                place += memory.unsorted[i] < memory.unsorted[slot];
+            memory.sorted[place] = memory.unsorted[slot];
+        }
+        barrier();
+    }
+
+    /* The i-th, which follows `last`; before the first, that is -1. */
+    SIMT_DEVICE int at(int i, int last) const
+    {
+        return sorted_ ? sorted_[i] : search_rows(row_token_, token, last + 1);
+    }
+
+    /* Those from the i-th on. Past the end, the last is repeated. */
+    SIMT_DEVICE void batch(int i, int (&rows)[rows_at_once]) const
+    {
+        int last = i ? rows[rows_at_once - 1] : -1;
+        EACH_BELOW (rows_at_once, k)
+            last = rows[k] = i + k < count ? at(i + k, last) : last;
+    }
+
+  private:
+    const int32_t *row_token_;
+    const int *sorted_;
+};
+
+template <class Body>
+SIMT_DEVICE void for_own_padding(const TokenRows &lists, Body body)
+{
+    const int64_t share = (lists.rows - 1) / lists.tokens + 1, first = block_idx() * share;
+    for (int64_t row = first; row < first + share && row < lists.rows; row++)
+        if (lists.row_token[row] < 0)
+            body(row);
+}
+
+template <class T>
+SIMT_DEVICE void clear(const Span<T> &row)
+{
+    for (int col = thread_idx() * pack_size<T>; col < row.size; col += num_threads() * pack_size<T>)
+        row.store(col, {});
+}
+
+/* A thread's packs in one step along a row: those of a block are side by side. */
+template <class T>
+struct Step {
+    int first = thread_idx() * pack_size<T>, stride = num_threads() * pack_size<T>;
+
+    SIMT_DEVICE int col(int j) const
+    {
+        return first + j * stride;
+    }
+
+    SIMT_DEVICE void advance()
+    {
+        first += packs_at_once * stride;
+    }
+
+    SIMT_DEVICE void load(const Span<T> &row, Pack<T> (&packs)[packs_at_once]) const
+    {
+        EACH_BELOW (packs_at_once, j)
+            packs[j] = col(j) < row.size ? row.load(col(j)) : Pack<T>{};
+    }
+
+    SIMT_DEVICE void store(const Span<T> &row, int j, Pack<T> pack) const
+    {
+        if (col(j) < row.size)
+            row.store(col(j), pack);
+    }
+};
+
+template <class T>
+SIMT_KERNEL(moving_threads)
+void copy_token(TokenRows lists, Matrix<T> from, Matrix<T> to)
+{
+    const OwnRows own(lists);
+    for (Step<T> step; own.count > 0 && step.first < from.cols; step.advance()) {
+        Pack<T> packs[packs_at_once];
+        step.load(from.row(own.token), packs);
+        for (int i = 0, row = -1; i < own.count; i++) {
+            row = own.at(i, row);
+            EACH_BELOW (packs_at_once, j)
+                step.store(to.row(row), j, packs[j]);
+        }
+    }
+    for_own_padding(lists, [&](int64_t row) { clear(to.row(row)); });
+}
+
+template <class T>
+SIMT_KERNEL(moving_threads)
+void sum_token(TokenRows lists, Matrix<T> from, const float *weights, Matrix<T> to, PairValues values)
+{
+    for (int e = thread_idx(); values.by_row && e < values.by_pair.cols; e += num_threads())
+        values.by_pair[block_idx()][e] = 0;
+    const OwnRows own(lists);
+    for (Step<T> step; step.first < to.cols; step.advance()) {
+        Floats<T> sums[packs_at_once] = {};
+        int rows[rows_at_once] = {};
+        for (int i = 0; i < own.count; i += rows_at_once) {
+            Pack<T> packs[rows_at_once][packs_at_once] = {};
+            float factors[rows_at_once] = {};
+            own.batch(i, rows);
+            EACH_BELOW (rows_at_once, k) {
+                if (i + k < own.count) {
+                    step.load(from.row(rows[k]), packs[k]);
+                    factors[k] = weights ? weights[rows[k]] : 1;
+                }
+            }
+            EACH_BELOW (rows_at_once, k) {
+                EACH_BELOW (packs_at_once, j) {
+                    const Floats<T> term = widen(packs[k][j]);
+                    SIMT_EACH (T, lane)
+                        sums[j][lane] += factors[k] * term[lane];
+                }
+            }
+        }
+        EACH_BELOW (packs_at_once, j)
+            step.store(to.row(own.token), j, narrow(sums[j]));
+    }
+    for (int i = 0, row = -1; values.by_row && i < own.count; i++) {
+        row = own.at(i, row);
+        if ((i & (num_threads() - 1)) == thread_idx())
+            values.by_pair[own.token][lists.row_expert[row]] = values.by_row[row];
+    }
+}
+
+/* Stores a pack of d_from, and gives its part of d_weights. */
+template <class T>
+SIMT_DEVICE float weigh_pack(const Step<T> &step, int j, Pack<T> from, Pack<T> d_to, float weight,
+                             const Span<T> &d_from)
+{
+    Floats<T> products = widen(from), scaled = widen(d_to);
+    SIMT_EACH (T, lane) {
+        products[lane] *= scaled[lane];
+        scaled[lane] *= weight;
+    }
+    step.store(d_from, j, narrow(scaled));
+    return fold(products, Add{});
+}
+
+template <class T>
+SIMT_KERNEL(moving_threads)
+void weigh_token(TokenRows lists, Matrix<T> from, const float *weights, Matrix<T> d_to, Matrix<T> d_from,
+                 float *d_weights)
+{
+    const OwnRows own(lists);
+    const Team block(num_threads());
+    int rows[rows_at_once] = {};
+    for (int i = 0; i < own.count; i += rows_at_once) {
+        Sums<float, rows_at_once> dots;
+        own.batch(i, rows);
+        for (Step<T> step; step.first < from.cols; step.advance()) {
+            Pack<T> upstream[packs_at_once], packs[rows_at_once][packs_at_once] = {};
+            float factors[rows_at_once];
+            step.load(d_to.row(own.token), upstream);
+            EACH_BELOW (rows_at_once, k) {
+                if (i + k < own.count)
+                    step.load(from.row(rows[k]), packs[k]);
+                factors[k] = weights[rows[k]];
+            }
+            EACH_BELOW (rows_at_once, k)
+                EACH_BELOW (packs_at_once, j)
+                    if (i + k < own.count)
+                        dots.at[k] += weigh_pack(step, j, packs[k][j], upstream[j], factors[k], d_from.row(rows[k]));
+        }
+        dots = block.reduce(dots);
+        EACH_BELOW (rows_at_once, k)
+            if (thread_idx() == k && i + k < own.count)
+                d_weights[rows[k]] = dots.at[k];
+    }
+    for_own_padding(lists, [&](int64_t row) {
+        clear(d_from.row(row));
+        if (thread_idx() == 0)
+            d_weights[row] = 0;
+    });
+}
+
+/* A thread's run of a row as MXFP8. Two neighbouring threads share a scale, so all of a warp must make one together. */
+struct QuantizedRun {
+    quantizers::Codes<8> codes = {};
+    uint32_t scale = 0;
+
+    QuantizedRun() = default;
+
+    SIMT_DEVICE QuantizedRun(const quantizers::Values &values, const quantizers::MxRule &rule)
+    {
+        quantizers::Largest amax;
+        EACH_BELOW (quantizers::run_size, i)
+            amax.take(quantizers::bits_of(values.at[i]) & INT32_MAX);
+        amax.merge_lanes(quantizers::mx_block / quantizers::run_size);
+        codes = quantizers::SoftwareCasts::fp8(quantizers::scaled(values, rule.apply(amax, scale)), quantizers::e4m3());
+    }
+};
+
+template <class T>
+SIMT_KERNEL(moving_threads)
+void quantize_token(TokenRows lists, Matrix<T> from, const float *weights, Matrix<uint8_t> codes,
+                    Matrix<uint8_t> scales, quantizers::MxRule rule)
+{
+    using quantizers::mx_block, quantizers::run_size;
+    const OwnRows own(lists);
+    for (int first = 0; own.count > 0 && first < from.cols; first += num_threads() * run_size) {
+        const int col = first + thread_idx() * run_size;
+        quantizers::Values values = {};
+        EACH_BELOW (run_size / pack_size<T>, j) {
+            const Floats<T> part =
+                widen(col < from.cols ? from.row(own.token).load(col + j * pack_size<T>) : Pack<T>{});
+            SIMT_EACH (T, lane)
+                values.at[j * pack_size<T> + lane] = part[lane];
+        }
+        QuantizedRun run;
+        for (int i = 0, row = -1; i < own.count; i++) {
+            row = own.at(i, row);
+            if (weights || i == 0)
+                run = QuantizedRun(quantizers::scaled(values, weights ? weights[row] : 1), rule);
+            if (col < from.cols)
+                codes.row(row).store(col, bit_cast<Pack<uint8_t>>(run.codes));
+            if (col < from.cols && col % mx_block == 0)
+                scales[row][col / mx_block] = uint8_t(run.scale);
+        }
+    }
+    for_own_padding(lists, [&](int64_t row) {
+        clear(codes.row(row));
+        clear(scales.row(row));
+    });
+}
+
+} // namespace moe
