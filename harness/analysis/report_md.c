@@ -175,9 +175,30 @@ static void add_emulation_note(ug_comment *comment, const ug_group *results)
     ug_group_free(&emulated);
 }
 
+static bool is_by_radii(const ug_result *result)
+{
+    return strstr(ug_or_empty(result->checks), "radii") != NULL;
+}
+
+static bool is_by_reruns(const ug_result *result)
+{
+    return strstr(ug_or_empty(result->checks), "radii statistical") != NULL;
+}
+
 static bool is_statistical(const ug_result *result)
 {
-    return strstr(ug_or_empty(result->checks), "statistical") != NULL;
+    return strstr(ug_or_empty(result->checks), "statistical") != NULL && !is_by_radii(result);
+}
+
+static void add_recurrence_note(ug_comment *comment, const ug_group *results)
+{
+    ug_group all = ug_group_select(results, is_by_radii), by_reruns = ug_group_select(results, is_by_reruns);
+    if (all.count > 0)
+        ug_part_add(ug_comment_part(comment, UG_RANK_ALWAYS, "notes", "\n"),
+                    "Recurrences judged by worst-case radii alone: %lld. Also by a statistical budget: %lld.\n",
+                    (long long)(all.count - by_reruns.count), (long long)by_reruns.count);
+    ug_group_free(&all);
+    ug_group_free(&by_reruns);
 }
 
 static void add_statistical_note(ug_comment *comment, const ug_group *results)
@@ -223,6 +244,7 @@ void ug_report_md(FILE *out, const ug_report_data *data)
     ug_md_timed(&comment, &rest);
     add_emulation_note(&comment, &data->latest);
     add_statistical_note(&comment, &data->latest);
+    add_recurrence_note(&comment, &data->latest);
     add_untimed(&comment, &rest.latest);
     ug_group_free(&rest.latest);
     ug_md_measures(&comment, data);

@@ -104,7 +104,7 @@ static bool passes(const ug_case *c, const ug_candidate *candidate)
 {
     for (int t = 0; t < UG_MAX_TENSORS; t++)
         if (candidate->scores[t].judged + candidate->scores[t].unsampled < candidate->scores[t].elements ||
-            ug_spread_undecides(c, &candidate->scores[t]))
+            ug_spread_undecides(c, &candidate->scores[t]) || candidate->scores[t].width > UG_MOST_ALLOWED)
             return false;
     return !ug_candidate_fails(c, candidate);
 }

@@ -27,7 +27,8 @@ const char *ug_trial_engine(const ug_trial *trial); /* the name of the one that 
 enum { UG_NUM_BINS = 16 };
 double ug_bin_top_ulps(int bin);
 
-/* An output that is judged by norm is undecided if it would be allowed more than this share of its own. */
+/* An output that is judged by norm, or is a recurrence's, is undecided if it is allowed more than this share of its own
+ * norm. */
 #define UG_MOST_ALLOWED 0.25
 
 /* The fields mean what they do in store/records.h. */
@@ -37,6 +38,8 @@ typedef struct ug_score {
     int64_t elements, judged, failed, unsampled;
     double budget_used, spread_used;
     bool swamped; /* most of its budgets are larger than their values */
+    bool by_radii, by_reruns; /* it is a recurrence's; and noisy reruns narrowed its budgets */
+    double width;             /* of a recurrence's budgets, by norm, as a share of the exact output's; otherwise 0 */
     double norm_error, norm_allowed;
     double max_ulps, rms_ulps, bias_ulps, share_rounded;
     int64_t worst_index;

@@ -17,7 +17,7 @@ const void *ug_context(const ug_ref *r)
     return r->context;
 }
 
-static bool is_wanted(const ug_pass *pass, int tensor)
+bool ug_pass_wants(const ug_pass *pass, int tensor)
 {
     bool wanted = pass->exact && (pass->exact[tensor].data || pass->budgets[tensor].data);
     for (int i = 0; i < pass->num_candidates; i++)
@@ -40,7 +40,7 @@ static void expect_in(ug_ref *r, ug_sink sink, int64_t cols, ug_val x)
     ((ug_lane *)r)->expected[sink.target] += sink.rows * cols;
     if (!ug_dtype_is_float(ug_input(r, sink.target)->dtype) && x->strip.inexact)
         ug_mistake(r, "%s holds integers, so it must be exact", ug_case_in(r)->op->tensors[sink.target].name);
-    if (is_wanted(r->pass, sink.target)) {
+    if (ug_pass_wants(r->pass, sink.target)) {
         sink.x = ug_node_fitted(r, x, sink.rows, cols);
         add_sink(r, sink);
     }
@@ -172,6 +172,15 @@ static void write_out(const ug_pass *pass, int tensor, const ug_strip *x, int64_
         ug_tensor_write(&pass->exact[tensor], first, count, x->value);
     for (int64_t i = 0; pass->budgets[tensor].data && i < count; i++)
         ug_tensor_set(&pass->budgets[tensor], first + i, ug_strip_budget(x, i));
+}
+
+void ug_hand_in_strip(ug_lane *lane, int tensor, const ug_strip *x, int64_t first, int64_t count, int64_t call)
+{
+    ug_node plain = {.overflows_above = INFINITY};
+    if (lane->ref.pass->exact)
+        write_out(lane->ref.pass, tensor, x, first, count);
+    else
+        judge(lane, &(ug_sink){&plain, .target = tensor}, x, first, count, call);
 }
 
 static void hand_in(ug_lane *lane, const ug_sink *sink, const ug_strip *x, ug_place at)
@@ -354,6 +363,9 @@ static void score(ug_pass *pass, int candidate, int tensor)
         s->elements = ug_case_written(pass->trial->c, pass->trial->inputs, tensor);
         s->by_bits = pass->root.by_bits[tensor] || s->elements == 0;
         s->unsampled = pass->unsampled[tensor];
+        s->by_radii = pass->radii.used;
+        s->by_reruns = pass->radii.reruns;
+        s->width = pass->radii.widths[tensor];
         if (pass->candidates[candidate].findings.tested[tensor])
             s->spread_used = pass->candidates[candidate].findings.test_used[tensor];
     }

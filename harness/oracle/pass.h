@@ -43,6 +43,10 @@ typedef struct ug_pass {
     ug_lane *lanes;
     int64_t num_calls; /* of the stages so far */
     int64_t unsampled[UG_MAX_TENSORS];
+    struct {
+        bool used, reruns;
+        double widths[UG_MAX_TENSORS];
+    } radii; /* of a stage of chains, as ug_score has them */
     bool stopped;
     bool one_by_one; /* the reference asked what a kernel stored, and there are several */
     bool refused;    /* by ug_refuse */
@@ -75,6 +79,11 @@ bool ug_judge_by_norm(ug_pass *pass, ug_error *error);
 ug_dtype ug_stored_dtype(ug_dtype saved, ug_dtype declared);
 
 const ug_engine *ug_engine_of(const ug_trial *trial);
+
+bool ug_pass_wants(const ug_pass *pass, int tensor); /* some candidate has that output, or it is to be written out */
+
+/* Judges a strip of an output, or writes it out. */
+void ug_hand_in_strip(ug_lane *lane, int tensor, const ug_strip *x, int64_t first, int64_t count, int64_t call);
 
 /* One call of a stage. */
 void ug_lane_call(ug_lane *lane, const ug_staging *staging, int64_t index);

@@ -159,8 +159,13 @@ static void blame_output(ug_result *result, const ug_case *c, const ug_output *o
         "its errors spread wider than the contract's roundings would, were they independent";
     const long long elements = output->elements - output->unsampled;
     if (output->failed > 0)
-        ug_result_blame(result, UG_FAIL, "%s: %lld of %lld elements are outside their budget", output->tensor,
-                        (long long)output->failed, elements);
+        ug_result_blame(result, UG_FAIL, "%s: %lld of %lld elements are outside their budget%s", output->tensor,
+                        (long long)output->failed, elements, score->by_reruns ? ", which is statistical" : "");
+    else if (score->width > UG_MOST_ALLOWED)
+        ug_result_blame(result, UG_UNDECIDED, "%s: its budgets are %.3g times its values, by norm%s", output->tensor,
+                        score->width,
+                        score->by_reruns ? ", even the statistical ones"
+                                         : ", and only generated random inputs have statistical ones");
     else if (output->spread_used > 1 && ug_spread_counts(c))
         ug_result_blame(result, UG_FAIL, "%s: %s", output->tensor, too_noisy);
     else if (ug_spread_undecides(c, score))
@@ -216,13 +221,15 @@ static void take_scores(ug_result *result, const ug_trial *trial, const ug_candi
 {
     const ug_op *op = trial->c->op;
     double judged = 0, elements = 0;
-    bool by_norm = false, by_bits = true, sampled = false;
+    bool by_norm = false, by_bits = true, sampled = false, by_radii = false, by_reruns = false;
     for (int t = 0; op->tensors[t].name; t++) {
         if (!candidate->outputs[t].data)
             continue;
         ug_output *output = UG_PUSH(result->outputs, result->num_outputs);
         *output = output_of(op->tensors[t].name, &candidate->outputs[t], &candidate->scores[t], trial->threads);
         by_norm |= output->norm_allowed > 0;
+        by_radii |= candidate->scores[t].by_radii;
+        by_reruns |= candidate->scores[t].by_reruns;
         by_bits &= candidate->scores[t].by_bits;
         if (candidate->scores[t].by_bits)
             blame_bits(result, output, candidate->scores[t].dtype, candidate->findings.details[t]);
@@ -242,6 +249,8 @@ static void take_scores(ug_result *result, const ug_trial *trial, const ug_candi
     ug_append(&result->checks, " ", "%s%s%s",
               by_bits   ? "bits"
               : by_norm ? "statistical"
+              : by_reruns ? "budget radii statistical"
+              : by_radii ? "budget radii"
                         : "budget",
               isnan(result->spread_used) ? "" : " spread", sampled ? " sampled" : "");
     if (candidate->unconfirmed)
