@@ -215,6 +215,7 @@ const ug_op ug_op_gated_delta_rule = {
     .effort = effort,
     .dtype_of = dtype_of,
     .infer = infer,
-    .shapes = "states is the number of sequences: batch, or `sequences` if they are packed. boundaries is one more.\n"
-              "With backward=false there is no d_ tensor. Saved tensors may leave out d_final_state, which is then 0.\n",
+    .shapes =
+        "states is the number of sequences: batch, or `sequences` if they are packed. boundaries is one more.\n"
+        "With backward=false there is no d_ tensor. Saved tensors may leave out d_final_state, which is then 0.\n",
 };

@@ -280,15 +280,17 @@ static void bound_inverse(ug_ref *r, const ug_strip *inverse, const ug_strip *x,
             widths[i * n + j] = element.drift[0] + element.noise[0];
         }
         double *pull = ug_room(r, n, sizeof(double)), *bound = inverse->drift + i * n;
-        for (int64_t j = 0; j <= i; j++)
-            add_multiple(pull, j == i ? 1 : fabs(inverse->value[i * n + j]), widths + j * n, j);
+        add_multiple(pull, 1, widths + i * n, i);
+        for (int64_t j = 0; j < i; j++)
+            add_multiple(pull, fabs(inverse->value[i * n + j]), widths + j * n, j);
         memset(bound, 0, (size_t)n * sizeof *bound);
         for (int64_t j = 0; j < i; j++)
             add_multiple(bound, pull[j], reaches + j * n, j + 1);
-        for (int64_t j = 0; j <= i; j++) {
+        for (int64_t j = 0; j < i; j++) {
             bound[j] = or_unbounded(bound[j]);
-            reaches[i * n + j] = j == i ? 1 : fabs(inverse->value[i * n + j]) + bound[j];
+            reaches[i * n + j] = fabs(inverse->value[i * n + j]) + bound[j];
         }
+        reaches[i * n + i] = 1;
     }
 }
 

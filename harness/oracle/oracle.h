@@ -37,7 +37,7 @@ typedef struct ug_score {
     bool by_bits;
     int64_t elements, judged, failed, unsampled;
     double budget_used, spread_used;
-    bool swamped; /* most of its budgets are larger than their values */
+    bool swamped;             /* most of its budgets are larger than their values */
     bool by_radii, by_reruns; /* it is a recurrence's; and noisy reruns narrowed its budgets */
     double width;             /* of a recurrence's budgets, by norm, as a share of the exact output's; otherwise 0 */
     double norm_error, norm_allowed;

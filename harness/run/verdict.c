@@ -247,11 +247,11 @@ static void take_scores(ug_result *result, const ug_trial *trial, const ug_candi
     result->coverage = elements > 0 ? judged / elements : 1;
     result->engine = ug_copy(by_bits ? "bits" : ug_trial_engine(trial));
     ug_append(&result->checks, " ", "%s%s%s",
-              by_bits   ? "bits"
-              : by_norm ? "statistical"
+              by_bits     ? "bits"
+              : by_norm   ? "statistical"
               : by_reruns ? "budget radii statistical"
-              : by_radii ? "budget radii"
-                        : "budget",
+              : by_radii  ? "budget radii"
+                          : "budget",
               isnan(result->spread_used) ? "" : " spread", sampled ? " sampled" : "");
     if (candidate->unconfirmed)
         ug_append(&result->warnings, "\n", "too large for MPFR to confirm the failure; --oracle mpfr would");

@@ -1,5 +1,5 @@
-/* gated_delta_rule by chunks, with its planted faults. A thread takes one head of one sequence. `twin` rounds to T where
- * the contract `chunked` lets it; `twin_by_tokens` has chunks of one token, and rounds to f32. */
+/* gated_delta_rule by chunks, with its planted faults. A thread takes one head of one sequence. `twin` rounds to T
+ * where the contract `chunked` lets it; `twin_by_tokens` has chunks of one token, and rounds to f32. */
 #include "faulty/small_matrices.h"
 
 namespace faulty

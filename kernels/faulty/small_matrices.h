@@ -1,4 +1,5 @@
-/* Matrices of f64 that one thread works on alone, in scratch of its own. Nothing is inlined, which keeps builds short. */
+/* Matrices of f64 that one thread works on alone, in scratch of its own. Nothing is inlined, which keeps builds short.
+ */
 #pragma once
 
 #include "faulty/plain.h"
@@ -9,11 +10,15 @@ namespace faulty
 enum class Format { bf16, f16, f32 };
 
 template <class T>
-constexpr Format format_of = is_same_v<T, bf16> ? Format::bf16 : is_same_v<T, f16> ? Format::f16 : Format::f32;
+constexpr Format format_of = is_same_v<T, bf16>  ? Format::bf16
+                             : is_same_v<T, f16> ? Format::f16
+                                                 : Format::f32;
 
 SIMT_DEVICE double rounded_to(Format format, double x)
 {
-    return format == Format::bf16 ? round_to<bf16>(float(x)) : format == Format::f16 ? round_to<f16>(float(x)) : float(x);
+    return format == Format::bf16  ? round_to<bf16>(float(x))
+           : format == Format::f16 ? round_to<f16>(float(x))
+                                   : float(x);
 }
 
 /* A step of 0 repeats a row or a column. */

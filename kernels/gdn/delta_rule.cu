@@ -1,8 +1,9 @@
 /* gated_delta_rule, a token at a time, with the state in registers.
  *
  * The columns of S are independent, and so are those of its gradient D. A pass by columns therefore gives y, or leaves
- * each token's delta and m = D'k in scratch. With those known the rows are independent too, and a pass by rows takes the
- * sums across the columns. It needs S and D together, so it keeps S every `segment` tokens and recomputes between. */
+ * each token's delta and m = D'k in scratch. With those known the rows are independent too, and a pass by rows takes
+ * the sums across the columns. It needs S and D together, so it keeps S every `segment` tokens and recomputes between.
+ */
 #include "simt/simt.h"
 
 namespace gdn

@@ -134,8 +134,14 @@ static double growth(ug_ref *r, const chunk *c)
 static chunk take_chunk(ug_ref *r, delta_step step, ball state)
 {
     const int64_t n = step.tokens;
-    chunk c = {n, delta_load(r, QUERY, step), delta_load(r, KEY, step), delta_load(r, VALUE, step),
-               delta_load(r, BETA, step), delta_scale(r), band(r, n, 1, n), band(r, n, 0, n),
+    chunk c = {n,
+               delta_load(r, QUERY, step),
+               delta_load(r, KEY, step),
+               delta_load(r, VALUE, step),
+               delta_load(r, BETA, step),
+               delta_scale(r),
+               band(r, n, 1, n),
+               band(r, n, 0, n),
                ug_hold(r, ug_transpose(r, ug_one_hot(r, n, n - 1)))};
     find_decays(r, &c, delta_load(r, G, step));
     c.kk = over_keys(r, c.k, ug_transpose(r, c.k));
@@ -207,12 +213,13 @@ static void through_inverse(ug_ref *r, delta_step step, const chunk *c, const ad
     ug_val d_kk = operand(r, ug_where(r, c->below, d_lower)), by_rows = over_tokens(r, c, d_kk, c->k);
 
     ug_val by_w = ug_hold(r, ug_mul(r, d_beta_k, c->from_start));
-    ug_val by_m = plus_product(r, c, ug_mul(r, by_rows, c->beta), ug_turned(r, d_kk),
-                               operand(r, ug_mul(r, c->k, c->beta)));
+    ug_val by_m =
+        plus_product(r, c, ug_mul(r, by_rows, c->beta), ug_turned(r, d_kk), operand(r, ug_mul(r, c->k, c->beta)));
     ug_val second = part(r, ug_add(r, part(r, ug_mul(r, by_w, c->beta)), by_m));
     delta_expect(r, D_KEY, step, ug_add(r, part(r, a->d_key), second));
-    delta_expect(r, D_BETA, step,
-                 ug_add(r, ug_add(r, row_dots(r, by_w, c->k), row_dots(r, d_beta_v, c->v)), row_dots(r, by_rows, c->k)));
+    delta_expect(
+        r, D_BETA, step,
+        ug_add(r, ug_add(r, row_dots(r, by_w, c->k), row_dots(r, d_beta_v, c->v)), row_dots(r, by_rows, c->k)));
 
     ug_val pairs = ug_hold(r, ug_mul(r, ug_mul(r, c->kk, c->beta), d_kk));
     ug_val by_gamma = ug_sub(r, ug_row_sum(r, pairs), ug_transpose(r, ug_column_sum(r, pairs)));
