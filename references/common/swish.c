@@ -2,11 +2,8 @@
 
 #include <math.h>
 
-swished swish(ug_ref *r, int limit_param, ug_val gate, ug_val up, ug_val d_y)
+static swished swish_with(ug_ref *r, double limit, double alpha, double up_offset, ug_val gate, ug_val up, ug_val d_y)
 {
-    const ug_case *c = ug_case_in(r);
-    const double limit = ug_float(c, limit_param), alpha = ug_float(c, limit_param + 1);
-    const double up_offset = ug_float(c, limit_param + 2);
     const bool clamped = limit > 0;
     ug_val one = ug_constant(r, 1);
 
@@ -22,6 +19,18 @@ swished swish(ug_ref *r, int limit_param, ug_val gate, ug_val up, ug_val d_y)
 
     return (swished){ug_mul(r, a, u), clamped ? ug_mul(r, d_g, ug_inside(r, gate, -INFINITY, limit)) : d_g,
                      clamped ? ug_mul(r, d_u, ug_inside(r, up, -limit, limit)) : d_u};
+}
+
+swished swish(ug_ref *r, int limit_param, ug_val gate, ug_val up, ug_val d_y)
+{
+    const ug_case *c = ug_case_in(r);
+    return swish_with(r, ug_float(c, limit_param), ug_float(c, limit_param + 1), ug_float(c, limit_param + 2), gate, up,
+                      d_y);
+}
+
+swished plain_swish(ug_ref *r, ug_val gate, ug_val up, ug_val d_y)
+{
+    return swish_with(r, 0, 1, 0, gate, up, d_y);
 }
 
 bool check_limit(const ug_case *c, int limit_param, ug_error *error)

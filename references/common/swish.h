@@ -1,4 +1,4 @@
-/* The gate of swiglu and swiglu_mlp. With g = min(gate, L), u = clamp(up, -L, L) + up_offset, s = sigmoid(alpha g) and
+/* The gate of swiglu and the MLPs. With g = min(gate, L), u = clamp(up, -L, L) + up_offset, s = sigmoid(alpha g) and
  * a = g s,
  *
  *     y = a u        d_gate = d_y u s (1 + alpha g (1 - s)) [gate <= L]        d_up = d_y a [|up| <= L] */
@@ -22,6 +22,7 @@ typedef struct swished {
 } swished;
 
 swished swish(ug_ref *r, int limit_param, ug_val gate, ug_val up, ug_val d_y);
+swished plain_swish(ug_ref *r, ug_val gate, ug_val up, ug_val d_y); /* with the params' defaults */
 
 bool check_limit(const ug_case *c, int limit_param, ug_error *error);
 
