@@ -41,7 +41,7 @@ ug_val ug_state(ug_ref *r, int64_t rows, int64_t cols);
 void ug_set_state(ug_ref *r, ug_val state, ug_val x); /* values that were made from the old state are then invalid */
 
 /* Zeroed memory that lasts as a value does. */
-void *ug_room(ug_ref *r, int64_t count, size_t size);
+void *ug_zeroed(ug_ref *r, int64_t count, size_t size);
 
 /* ug_forget ends the life of all values and room that were made since the mark. */
 typedef struct ug_mark {
