@@ -64,7 +64,8 @@ def parity(program):
     """The shipped suite's host model, with two faulty variants more."""
     text = (ROOT / "suites/parity.lua").read_text()
     faulty = variant("flce_gradients_doubled") + variant("rms_store_truncates")
-    suite = program.suite(text[: text.rindex("parity {")].replace("variants = {\n", "variants = {\n" + faulty))
+    tiny = text[: text.index('parity {\n  name = "mini"')]
+    suite = program.suite(tiny.replace("variants = {\n", "variants = {\n" + faulty))
     return by_kernel(program.results("run", suite, *HOST, "--plugin", "faulty", "-o", "parity.h5", status=1))
 
 
