@@ -111,9 +111,28 @@ def test_parity_names_a_truncating_store(parity):
     assert all("norm." in output["tensor"] for output in truncating["outputs"] if output["failed"])
 
 
+EXPERTS = """op = "moe_mlp", x = gate, ffn = 8, experts = 4, top_k = 2, score = "sigmoid", expert_bias = 0,
+  router_weight = normal(0, 0.1), weight1 = normal(0, 0.1), weight2 = normal(0, 0.1)"""
+
+
+def test_a_layer_of_experts_trains_as_a_block(ulpgate):
+    text = toy("portable", "portable+recompute", "moe_router_part_dropped")
+    for old, new in ('op = "swiglu", gate = gate, up = h', EXPERTS), ("i = 1, 3", "i = 1, 1"), ("= 60", "= 20"):
+        text = text.replace(old, new)
+    results = by_kernel(ulpgate.results("run", ulpgate.suite(text), *HOST, "--plugin", "faulty", status=1))
+    plain, recomputed, faulty = results.values()
+    assert (plain["verdict"], recomputed["verdict"], faulty["verdict"]) == ("pass", "pass", "fail")
+    assert "1.act.routing_map@20" in {output["tensor"] for output in plain["outputs"]}
+    trained = {gradient["tensor"] for gradient in plain["steps"][0]["gradients"] if gradient["norm"] > 0}
+    assert {name for name in trained if ".act." in name} == {"1.act.router_weight", "1.act.weight1", "1.act.weight2"}
+    assert curve(recomputed) == curve(plain)
+    assert faulty["reason"].startswith("step 1, 1.act (moe_mlp/moe_router_part_dropped): d_x: ")
+
+
 def test_the_gpu_model_has_each_peer(ulpgate):
     ids = ulpgate("list", "cases", "parity", "--backend", "host").stdout.split()
     assert {f"train/bf16/steps=200/mini/{name}" for name in ("torch_eager", "liger", "sm90+recompute")} <= set(ids)
+    assert {f"train/bf16/steps=200/mini_moe/{name}" for name in ("torch_grouped", "sm90")} <= set(ids)
 
 
 def test_the_report_has_the_ablation_table_and_the_curves(program, parity):
