@@ -8,9 +8,28 @@
 
 enum { MOST_GENERATED_ROWS = 40 }; /* in Markdown */
 
-static const char title[] = "Quantization error";
-static const char note[] = "The decoded output against the input. Saturated is over half a step beyond the largest "
-                           "code; flushed is not zero, and decodes to zero.";
+static bool counts_tokens(const ug_result *result)
+{
+    return result->num_measures > 0 && ug_same_text(result->measures->unit, "tokens");
+}
+
+static bool has_other_measures(const ug_result *result)
+{
+    return result->num_measures > 0 && !counts_tokens(result);
+}
+
+/* Each has a table of its own. */
+static const struct topic {
+    bool (*covers)(const ug_result *result);
+    const char *title, *fold, *rows, *note;
+} topics[] = {
+    {has_other_measures, "Quantization error", "Quantization error on generated inputs", "rows of quantization error",
+     "The decoded output against the input. Saturated is over half a step beyond the largest code; flushed is not "
+     "zero, and decodes to zero."},
+    {counts_tokens, "Near-ties", "Near-ties on generated inputs", "rows of near-ties",
+     "At a near-tie more than one choice is legal. Other choices are those where the kernel's is not that of the exact "
+     "keys."},
+};
 
 /* A share of one in a billion still matters, so it keeps its digits. */
 static ug_label show_measure(const ug_measure_record *m)
@@ -22,6 +41,8 @@ static ug_label show_measure(const ug_measure_record *m)
         snprintf(label.text, sizeof label.text, "%.3g%%", 100 * m->value);
     else if (ug_same_text(m->unit, "dB"))
         snprintf(label.text, sizeof label.text, m->value == INFINITY ? "exact" : "%.2f dB", m->value);
+    else if (ug_same_text(m->unit, "tokens"))
+        snprintf(label.text, sizeof label.text, "%.0f", m->value);
     else
         snprintf(label.text, sizeof label.text, "%.3g %s", m->value, ug_or_empty(m->unit));
     return label;
@@ -135,35 +156,41 @@ static table table_of(const ug_group *all, bool (*is_wanted)(const ug_result *),
     return t;
 }
 
-void ug_md_measures(ug_comment *comment, const ug_report_data *data)
+static void add_topic(ug_comment *comment, const struct topic *topic, const ug_group *results)
 {
-    table saved = table_of(&data->latest, is_of_saved_inputs, INT64_MAX);
-    ug_part *part = ug_comment_part(comment, UG_RANK_TIMES, "rows of quantization error", "\n### %s\n\n", title);
+    table saved = table_of(results, is_of_saved_inputs, INT64_MAX);
+    ug_part *part = ug_comment_part(comment, UG_RANK_TIMES, topic->rows, "\n### %s\n\n", topic->title);
     ug_part_table(part, &saved.sheet);
-    ug_append(&part->foot, "", "\n%s\n", note);
+    ug_append(&part->foot, "", "\n%s\n", topic->note);
     ug_groups_free(&saved.rows);
 
-    table generated = table_of(&data->latest, is_of_generated_inputs, MOST_GENERATED_ROWS);
-    part = ug_comment_part(comment, UG_RANK_DETAIL, "rows of quantization error", "\n");
+    table generated = table_of(results, is_of_generated_inputs, MOST_GENERATED_ROWS);
+    part = ug_comment_part(comment, UG_RANK_DETAIL, topic->rows, "\n");
     ug_part_table(part, &generated.sheet);
     part->omitted = UG_MAX(generated.rows.count - MOST_GENERATED_ROWS, 0);
-    ug_part_fold(part, "Quantization error on generated inputs");
+    ug_part_fold(part, topic->fold);
     ug_groups_free(&generated.rows);
 }
 
-static bool has_measures(const ug_result *result)
+void ug_md_measures(ug_comment *comment, const ug_report_data *data)
 {
-    return result->num_measures > 0;
+    for (const struct topic *topic = topics; topic < topics + UG_COUNT(topics); topic++) {
+        ug_group results = ug_group_select(&data->latest, topic->covers);
+        add_topic(comment, topic, &results);
+        ug_group_free(&results);
+    }
 }
 
 void ug_html_measures(FILE *out, const ug_report_data *data)
 {
-    table t = table_of(&data->latest, has_measures, INT64_MAX);
-    if (t.rows.count > 0) {
-        ug_html_heading(out, title);
-        ug_html_paragraph(out, note);
-        ug_html_table(out, &t.sheet);
+    for (const struct topic *topic = topics; topic < topics + UG_COUNT(topics); topic++) {
+        table t = table_of(&data->latest, topic->covers, INT64_MAX);
+        if (t.rows.count > 0) {
+            ug_html_heading(out, topic->title);
+            ug_html_paragraph(out, topic->note);
+            ug_html_table(out, &t.sheet);
+        }
+        ug_sheet_free(&t.sheet);
+        ug_groups_free(&t.rows);
     }
-    ug_sheet_free(&t.sheet);
-    ug_groups_free(&t.rows);
 }

@@ -1,4 +1,4 @@
-/* What a reference measures of its expected outputs: for a quantizer, the error of the recipe itself. */
+/* What a reference measures of its expected outputs: a quantizer's own error, or a router's near-ties. */
 #ifndef UG_ANALYSIS_MEASURES_H
 #define UG_ANALYSIS_MEASURES_H
 

@@ -9,16 +9,16 @@ namespace moe
 {
 
 constexpr int most_listed = 64; /* a thread loads each entry, and a block has at least so many */
-constexpr int moving_threads = 128;
-constexpr int packs_at_once = 2, rows_at_once = 4; /* of a thread: so many loads hide each other's latency */
+constexpr int moving_threads = 128, most_at_once = 4;
 
 struct MovingMemory {
-    Sums<float, rows_at_once> warps[moving_threads / 32]; /* first, for Team::reduce */
+    Sums<float, most_at_once> warps[moving_threads / 32]; /* first, for Team::reduce */
     int unsorted[most_listed], sorted[most_listed];
 };
 
 static SIMT_COLD int search_rows(const int32_t *row_token, int token, int row)
 {
+    SIMT_ROLLED
     while (row_token[row] != token)
         row++;
     return row;
@@ -55,10 +55,11 @@ class OwnRows
     }
 
     /* Those from the i-th on. Past the end, the last is repeated. */
-    SIMT_DEVICE void batch(int i, int (&rows)[rows_at_once]) const
+    template <int size>
+    SIMT_DEVICE void batch(int i, int (&rows)[size]) const
     {
-        int last = i ? rows[rows_at_once - 1] : -1;
-        EACH_BELOW (rows_at_once, k)
+        int last = i ? rows[size - 1] : -1;
+        EACH_BELOW (size, k)
             last = rows[k] = i + k < count ? at(i + k, last) : last;
     }
 
@@ -71,6 +72,7 @@ template <class Body>
 SIMT_DEVICE void for_own_padding(const TokenRows &lists, Body body)
 {
     const int64_t share = (lists.rows - 1) / lists.tokens + 1, first = block_idx() * share;
+    SIMT_ROLLED
     for (int64_t row = first; row < first + share && row < lists.rows; row++)
         if (lists.row_token[row] < 0)
             body(row);
@@ -79,86 +81,112 @@ SIMT_DEVICE void for_own_padding(const TokenRows &lists, Body body)
 template <class T>
 SIMT_DEVICE void clear(const Span<T> &row)
 {
+    SIMT_ROLLED
     for (int col = thread_idx() * pack_size<T>; col < row.size; col += num_threads() * pack_size<T>)
         row.store(col, {});
 }
 
-/* A thread's packs in one step along a row: those of a block are side by side. */
-template <class T>
+/* A thread's place along a row. It loads so many packs of so many rows before it uses any, to hide their latency. */
+template <class T, int num_packs, int num_rows, bool aligned>
 struct Step {
-    int first = thread_idx() * pack_size<T>, stride = num_threads() * pack_size<T>;
+    static constexpr int packs = num_packs, rows = num_rows;
 
-    SIMT_DEVICE int col(int j) const
+    int cols, first = thread_idx() * pack_size<T>, stride = num_threads() * pack_size<T>;
+
+    SIMT_DEVICE explicit Step(int64_t size) : cols(int(size))
     {
-        return first + j * stride;
+    }
+
+    SIMT_DEVICE bool has(int j) const
+    {
+        return first + j * stride < cols;
     }
 
     SIMT_DEVICE void advance()
     {
-        first += packs_at_once * stride;
+        first += packs * stride;
     }
 
-    SIMT_DEVICE void load(const Span<T> &row, Pack<T> (&packs)[packs_at_once]) const
+    /* Zeros, past the end of the row or if it is not wanted. */
+    SIMT_DEVICE Pack<T> load(const Matrix<T> &matrix, int row, int j, bool wanted = true) const
     {
-        EACH_BELOW (packs_at_once, j)
-            packs[j] = col(j) < row.size ? row.load(col(j)) : Pack<T>{};
+        if (!wanted || !has(j))
+            return {};
+        if constexpr (aligned)
+            return {load_words(matrix[row] + first + j * stride)};
+        else
+            return matrix.row(row).load(first + j * stride);
     }
 
-    SIMT_DEVICE void store(const Span<T> &row, int j, Pack<T> pack) const
+    SIMT_DEVICE void store(const Matrix<T> &matrix, int row, int j, Pack<T> pack) const
     {
-        if (col(j) < row.size)
-            row.store(col(j), pack);
+        if (!has(j))
+            return;
+        if constexpr (aligned)
+            store_words(matrix[row] + first + j * stride, pack.words);
+        else
+            matrix.row(row).store(first + j * stride, pack);
     }
 };
 
+/* For matrices whose rows are whole aligned packs, and for any others. */
 template <class T>
+using WideStep = Step<T, 2, most_at_once, true>;
+template <class T>
+using AnyStep = Step<T, 1, 1, false>;
+
+template <class T, class S>
 SIMT_KERNEL(moving_threads)
 void copy_token(TokenRows lists, Matrix<T> from, Matrix<T> to)
 {
     const OwnRows own(lists);
-    for (Step<T> step; own.count > 0 && step.first < from.cols; step.advance()) {
-        Pack<T> packs[packs_at_once];
-        step.load(from.row(own.token), packs);
+    for (S step(from.cols); own.count > 0 && step.has(0); step.advance()) {
+        Pack<T> packs[S::packs];
+        EACH_BELOW (S::packs, j)
+            packs[j] = step.load(from, own.token, j);
+        SIMT_ROLLED
         for (int i = 0, row = -1; i < own.count; i++) {
             row = own.at(i, row);
-            EACH_BELOW (packs_at_once, j)
-                step.store(to.row(row), j, packs[j]);
+            EACH_BELOW (S::packs, j)
+                step.store(to, row, j, packs[j]);
         }
     }
     for_own_padding(lists, [&](int64_t row) { clear(to.row(row)); });
 }
 
-template <class T>
+template <class T, class S>
 SIMT_KERNEL(moving_threads)
 void sum_token(TokenRows lists, Matrix<T> from, const float *weights, Matrix<T> to, PairValues values)
 {
+    SIMT_ROLLED
     for (int e = thread_idx(); values.by_row && e < values.by_pair.cols; e += num_threads())
         values.by_pair[block_idx()][e] = 0;
     const OwnRows own(lists);
-    for (Step<T> step; step.first < to.cols; step.advance()) {
-        Floats<T> sums[packs_at_once] = {};
-        int rows[rows_at_once] = {};
-        for (int i = 0; i < own.count; i += rows_at_once) {
-            Pack<T> packs[rows_at_once][packs_at_once] = {};
-            float factors[rows_at_once] = {};
+    for (S step(to.cols); step.has(0); step.advance()) {
+        Floats<T> sums[S::packs] = {};
+        int rows[S::rows] = {};
+        SIMT_ROLLED
+        for (int i = 0; i < own.count; i += S::rows) {
+            Pack<T> packs[S::rows][S::packs];
+            float factors[S::rows];
             own.batch(i, rows);
-            EACH_BELOW (rows_at_once, k) {
-                if (i + k < own.count) {
-                    step.load(from.row(rows[k]), packs[k]);
-                    factors[k] = weights ? weights[rows[k]] : 1;
-                }
+            EACH_BELOW (S::rows, k) {
+                EACH_BELOW (S::packs, j)
+                    packs[k][j] = step.load(from, rows[k], j, i + k < own.count);
+                factors[k] = weights && i + k < own.count ? weights[rows[k]] : 1;
             }
-            EACH_BELOW (rows_at_once, k) {
-                EACH_BELOW (packs_at_once, j) {
+            EACH_BELOW (S::rows, k) {
+                EACH_BELOW (S::packs, j) {
                     const Floats<T> term = widen(packs[k][j]);
                     SIMT_EACH (T, lane)
                         sums[j][lane] += factors[k] * term[lane];
                 }
             }
         }
-        EACH_BELOW (packs_at_once, j)
-            step.store(to.row(own.token), j, narrow(sums[j]));
+        EACH_BELOW (S::packs, j)
+            step.store(to, own.token, j, narrow(sums[j]));
     }
+    SIMT_ROLLED
     for (int i = 0, row = -1; values.by_row && i < own.count; i++) {
         row = own.at(i, row);
         if ((i & (num_threads() - 1)) == thread_idx())
@@ -166,47 +194,55 @@ void sum_token(TokenRows lists, Matrix<T> from, const float *weights, Matrix<T> 
     }
 }
 
-/* Stores a pack of d_from, and gives its part of d_weights. */
 template <class T>
-SIMT_DEVICE float weigh_pack(const Step<T> &step, int j, Pack<T> from, Pack<T> d_to, float weight,
-                             const Span<T> &d_from)
+SIMT_DEVICE float dot(Floats<T> a, const Floats<T> &b)
 {
-    Floats<T> products = widen(from), scaled = widen(d_to);
-    SIMT_EACH (T, lane) {
-        products[lane] *= scaled[lane];
-        scaled[lane] *= weight;
-    }
-    step.store(d_from, j, narrow(scaled));
-    return fold(products, Add{});
+    SIMT_EACH (T, lane)
+        a[lane] *= b[lane];
+    return fold(a, Add{});
 }
 
 template <class T>
+SIMT_DEVICE Pack<T> times(Floats<T> x, float factor)
+{
+    SIMT_EACH (T, lane)
+        x[lane] *= factor;
+    return narrow(x);
+}
+
+template <class T, class S>
 SIMT_KERNEL(moving_threads)
 void weigh_token(TokenRows lists, Matrix<T> from, const float *weights, Matrix<T> d_to, Matrix<T> d_from,
                  float *d_weights)
 {
     const OwnRows own(lists);
     const Team block(num_threads());
-    int rows[rows_at_once] = {};
-    for (int i = 0; i < own.count; i += rows_at_once) {
-        Sums<float, rows_at_once> dots;
+    int rows[S::rows] = {};
+    for (int i = 0; i < own.count; i += S::rows) {
+        Sums<float, S::rows> dots;
+        float factors[S::rows];
         own.batch(i, rows);
-        for (Step<T> step; step.first < from.cols; step.advance()) {
-            Pack<T> upstream[packs_at_once], packs[rows_at_once][packs_at_once] = {};
-            float factors[rows_at_once];
-            step.load(d_to.row(own.token), upstream);
-            EACH_BELOW (rows_at_once, k) {
-                if (i + k < own.count)
-                    step.load(from.row(rows[k]), packs[k]);
-                factors[k] = weights[rows[k]];
+        EACH_BELOW (S::rows, k)
+            factors[k] = weights[rows[k]];
+        SIMT_ROLLED
+        for (S step(from.cols); step.has(0); step.advance()) {
+            Pack<T> upstream[S::packs], packs[S::rows][S::packs];
+            EACH_BELOW (S::packs, j) {
+                upstream[j] = step.load(d_to, own.token, j);
+                EACH_BELOW (S::rows, k)
+                    packs[k][j] = step.load(from, rows[k], j, i + k < own.count);
             }
-            EACH_BELOW (rows_at_once, k)
-                EACH_BELOW (packs_at_once, j)
-                    if (i + k < own.count)
-                        dots.at[k] += weigh_pack(step, j, packs[k][j], upstream[j], factors[k], d_from.row(rows[k]));
+            EACH_BELOW (S::packs, j) {
+                const Floats<T> d = widen(upstream[j]);
+                EACH_BELOW (S::rows, k) {
+                    dots.at[k] += dot(widen(packs[k][j]), d);
+                    if (d_from.data && i + k < own.count)
+                        step.store(d_from, rows[k], j, times(d, factors[k]));
+                }
+            }
         }
         dots = block.reduce(dots);
-        EACH_BELOW (rows_at_once, k)
+        EACH_BELOW (S::rows, k)
             if (thread_idx() == k && i + k < own.count)
                 d_weights[rows[k]] = dots.at[k];
     }
@@ -251,6 +287,7 @@ void quantize_token(TokenRows lists, Matrix<T> from, const float *weights, Matri
                 values.at[j * pack_size<T> + lane] = part[lane];
         }
         QuantizedRun run;
+        SIMT_ROLLED
         for (int i = 0, row = -1; i < own.count; i++) {
             row = own.at(i, row);
             if (weights || i == 0)

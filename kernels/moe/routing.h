@@ -1,5 +1,5 @@
 /* The launchers of the router, and of the moves between tokens and their experts' rows. None waits for the device.
- * route.cu and dispatch.cu define them for bf16, f16 and float. */
+ * routing.cu defines them for bf16, f16 and float. */
 #pragma once
 
 #include "simt/simt.h"

@@ -1,13 +1,13 @@
-/* moe_route. A team of up to 32 threads takes a token, and keeps its keys in shared memory. The backward saves nothing:
- * it finds the probabilities again from the logits and the map. */
+/* The router's kernels. A team of up to 32 threads takes a token, and keeps its keys in shared memory. The backward
+ * saves nothing: it finds the probabilities again from the logits and the map. */
+#pragma once
+
 #include "moe/routing.h"
 
 namespace moe
 {
-namespace
-{
 
-constexpr int block_threads = 128, widest_team = 32;
+constexpr int choosing_threads = 128, widest_team = 32;
 
 /* Orders as the keys do, and among equal keys puts the lower index higher. No key has the standing 0. */
 SIMT_DEVICE uint64_t standing(float key, int idx)
@@ -100,7 +100,7 @@ SIMT_DEVICE void close_groups(const Router &router, const Team &team, float *key
 }
 
 template <class T>
-SIMT_KERNEL(block_threads)
+SIMT_KERNEL(choosing_threads)
 void choose(Router router, Matrix<T> logits, Matrix<T> probs, Matrix<uint8_t> map, int team_size)
 {
     const Team team(team_size);
@@ -133,7 +133,7 @@ void choose(Router router, Matrix<T> logits, Matrix<T> probs, Matrix<uint8_t> ma
 }
 
 template <class T>
-SIMT_KERNEL(block_threads)
+SIMT_KERNEL(choosing_threads)
 void differentiate(Router router, Matrix<T> logits, Matrix<uint8_t> map, Matrix<T> d_probs, Matrix<T> d_logits,
                    int team_size)
 {
@@ -159,82 +159,5 @@ void differentiate(Router router, Matrix<T> logits, Matrix<uint8_t> map, Matrix<
         d_logits[team.idx][e] = narrow<T>(d);
     }
 }
-
-/* A thread takes about four experts. Long rows get fewer teams to a block, so that their keys fit. */
-Teams teams_for(int64_t experts, size_t bytes_per_team)
-{
-    constexpr size_t most_bytes = 48 << 10;
-    const bool fits = bytes_per_team * (block_threads / widest_team) <= most_bytes;
-    return fits ? Teams::of(ceil_div(experts, 4), widest_team, block_threads) : Teams{widest_team, 2};
-}
-
-void prepare(Call &call)
-{
-    if (call.integer("experts") > max_experts || call.integer("groups") > max_experts / 2)
-        call.decline("it takes at most 4096 experts, in 2048 groups");
-}
-
-void forward(Call &call)
-{
-    call.dispatch("logits", [&](auto zero) {
-        using T = decltype(zero);
-        route(call, Router::of(call), call.matrix<T>("logits"), call.matrix<T>("probs"),
-              call.matrix<uint8_t>("routing_map"));
-    });
-}
-
-void backward(Call &call)
-{
-    call.dispatch("logits", [&](auto zero) {
-        using T = decltype(zero);
-        route_backward(call, Router::of(call), call.matrix<T>("logits"), call.matrix<uint8_t>("routing_map"),
-                       call.matrix<T>("d_probs"), call.matrix<T>("d_logits"));
-    });
-}
-
-const Registration portable({.op = "moe_route",
-                             .name = "portable",
-                             .contract = "lowest_index",
-                             .prepare = entry<prepare>,
-                             .forward = entry<forward>,
-                             .backward = entry<backward>});
-
-} // namespace
-
-Router Router::of(Call &call)
-{
-    return {.score = call.chose("score", "sigmoid")       ? Score::sigmoid
-                     : call.chose("score", "softmax_pre") ? Score::softmax_pre
-                                                          : Score::softmax,
-            .top_k = int(call.integer("top_k")),
-            .groups = int(call.integer("groups")),
-            .top_groups = int(call.integer("top_groups")),
-            .scale = call.real("scale"),
-            .bias = call.has("expert_bias") ? call.data<float>("expert_bias") : nullptr};
-}
-
-template <class T>
-void route(Call &call, const Router &router, Matrix<T> logits, Matrix<T> probs, Matrix<uint8_t> map)
-{
-    const size_t bytes = size_t(logits.cols + router.groups) * sizeof(float);
-    const Teams teams = teams_for(logits.cols, bytes);
-    call.launch(choose<T>, {ceil_div(logits.rows, teams.per_block), teams.num_threads(), bytes * teams.per_block},
-                router, logits, probs, map, teams.size);
-}
-
-template <class T>
-void route_backward(Call &call, const Router &router, Matrix<T> logits, Matrix<uint8_t> map, Matrix<T> d_probs,
-                    Matrix<T> d_logits)
-{
-    const Teams teams = teams_for(logits.cols, 0);
-    call.launch(differentiate<T>, teams.grid(logits.rows), router, logits, map, d_probs, d_logits, teams.size);
-}
-
-#define INSTANTIATE(T)                                                                                                 \
-    template void route(Call &, const Router &, Matrix<T>, Matrix<T>, Matrix<uint8_t>);                                \
-    template void route_backward(Call &, const Router &, Matrix<T>, Matrix<uint8_t>, Matrix<T>, Matrix<T>)
-INSTANTIATE(bf16);
-INSTANTIATE(f16);
-INSTANTIATE(float);
 
 } // namespace moe

@@ -1,4 +1,5 @@
-/* moe_dispatch and moe_combine. Each is the other's backward, so they share their kernels. */
+/* moe_route, moe_dispatch and moe_combine. Each of the last two is the other's backward, so they share kernels. */
+#include "moe/choosing.h"
 #include "moe/moving.h"
 #include "moe/placing.h"
 
@@ -6,6 +7,38 @@ namespace moe
 {
 namespace
 {
+
+/* A thread takes about four experts. Long rows get fewer teams to a block, so that their keys fit. */
+Teams teams_for(int64_t experts, size_t bytes_per_team)
+{
+    constexpr size_t most_bytes = 48 << 10;
+    const bool fits = bytes_per_team * (choosing_threads / widest_team) <= most_bytes;
+    return fits ? Teams::of(ceil_div(experts, 4), widest_team, choosing_threads) : Teams{widest_team, 2};
+}
+
+void check_router(Call &call)
+{
+    if (call.integer("experts") > max_experts || call.integer("groups") > max_experts / 2)
+        call.decline("it takes at most 4096 experts, in 2048 groups");
+}
+
+void route_forward_pass(Call &call)
+{
+    call.dispatch("logits", [&](auto zero) {
+        using T = decltype(zero);
+        route(call, Router::of(call), call.matrix<T>("logits"), call.matrix<T>("probs"),
+              call.matrix<uint8_t>("routing_map"));
+    });
+}
+
+void route_backward_pass(Call &call)
+{
+    call.dispatch("logits", [&](auto zero) {
+        using T = decltype(zero);
+        route_backward(call, Router::of(call), call.matrix<T>("logits"), call.matrix<uint8_t>("routing_map"),
+                       call.matrix<T>("d_probs"), call.matrix<T>("d_logits"));
+    });
+}
 
 int capacity_for(int64_t tokens, int64_t rows)
 {
@@ -26,8 +59,14 @@ Grid grid_for(Call &call, const TokenRows &lists, const Matrix<T> &matrix)
 {
     if (matrix.cols > max_span)
         call.fail("its rows are too long");
-    const bool short_rows = matrix.cols <= most_listed * packs_at_once * pack_size<T>;
+    const bool short_rows = matrix.cols <= most_listed * WideStep<T>::packs * pack_size<T>;
     return {lists.tokens, short_rows ? most_listed : moving_threads, sizeof(MovingMemory)};
+}
+
+template <class T>
+bool is_aligned(const Matrix<T> &m)
+{
+    return (reinterpret_cast<uintptr_t>(m.data) | uintptr_t(m.cols | m.pitch) * sizeof(T)) % sizeof(Words) == 0;
 }
 
 /* As copy_rows, times the weights if there are any, and into MXFP8. */
@@ -119,6 +158,13 @@ void combine_backward(Call &call)
     });
 }
 
+const Registration routing({.op = "moe_route",
+                            .name = "portable",
+                            .contract = "lowest_index",
+                            .prepare = entry<check_router>,
+                            .forward = entry<route_forward_pass>,
+                            .backward = entry<route_backward_pass>});
+
 const Registration dispatching({.op = "moe_dispatch",
                                 .name = "portable",
                                 .prepare = entry<check_experts>,
@@ -129,6 +175,35 @@ const Registration combining(
     {.op = "moe_combine", .name = "portable", .forward = entry<combine_forward>, .backward = entry<combine_backward>});
 
 } // namespace
+
+Router Router::of(Call &call)
+{
+    return {.score = call.chose("score", "sigmoid")       ? Score::sigmoid
+                     : call.chose("score", "softmax_pre") ? Score::softmax_pre
+                                                          : Score::softmax,
+            .top_k = int(call.integer("top_k")),
+            .groups = int(call.integer("groups")),
+            .top_groups = int(call.integer("top_groups")),
+            .scale = call.real("scale"),
+            .bias = call.has("expert_bias") ? call.data<float>("expert_bias") : nullptr};
+}
+
+template <class T>
+void route(Call &call, const Router &router, Matrix<T> logits, Matrix<T> probs, Matrix<uint8_t> map)
+{
+    const size_t bytes = size_t(logits.cols + router.groups) * sizeof(float);
+    const Teams teams = teams_for(logits.cols, bytes);
+    call.launch(choose<T>, {ceil_div(logits.rows, teams.per_block), teams.num_threads(), bytes * teams.per_block},
+                router, logits, probs, map, teams.size);
+}
+
+template <class T>
+void route_backward(Call &call, const Router &router, Matrix<T> logits, Matrix<uint8_t> map, Matrix<T> d_probs,
+                    Matrix<T> d_logits)
+{
+    const Teams teams = teams_for(logits.cols, 0);
+    call.launch(differentiate<T>, teams.grid(logits.rows), router, logits, map, d_probs, d_logits, teams.size);
+}
 
 TokenRows TokenRows::in(void *scratch, const int32_t *row_token, int64_t tokens, int64_t rows)
 {
@@ -177,23 +252,31 @@ void copy_rows(Call &call, const TokenRows &lists, Matrix<T> from, Matrix<T> to)
     const auto bits = [](Matrix<T> m) {
         return Matrix<Bits>{reinterpret_cast<Bits *>(m.data), m.rows, m.cols, m.pitch};
     };
-    call.launch(copy_token<Bits>, grid_for(call, lists, from), lists, bits(from), bits(to));
+    const bool wide = is_aligned(from) && is_aligned(to);
+    call.launch(wide ? copy_token<Bits, WideStep<Bits>> : copy_token<Bits, AnyStep<Bits>>, grid_for(call, lists, from),
+                lists, bits(from), bits(to));
 }
 
 template <class T>
 void sum_rows(Call &call, const TokenRows &lists, Matrix<T> from, const float *weights, Matrix<T> to, PairValues values)
 {
-    call.launch(sum_token<T>, grid_for(call, lists, from), lists, from, weights, to, values);
+    const bool wide = is_aligned(from) && is_aligned(to);
+    call.launch(wide ? sum_token<T, WideStep<T>> : sum_token<T, AnyStep<T>>, grid_for(call, lists, from), lists, from,
+                weights, to, values);
 }
 
 template <class T>
 void weigh_rows(Call &call, const TokenRows &lists, Matrix<T> from, const float *weights, Matrix<T> d_to,
                 Matrix<T> d_from, float *d_weights)
 {
-    call.launch(weigh_token<T>, grid_for(call, lists, from), lists, from, weights, d_to, d_from, d_weights);
+    const bool wide = is_aligned(from) && is_aligned(d_to) && is_aligned(d_from);
+    call.launch(wide ? weigh_token<T, WideStep<T>> : weigh_token<T, AnyStep<T>>, grid_for(call, lists, from), lists,
+                from, weights, d_to, d_from, d_weights);
 }
 
 #define INSTANTIATE(T)                                                                                                 \
+    template void route(Call &, const Router &, Matrix<T>, Matrix<T>, Matrix<uint8_t>);                                \
+    template void route_backward(Call &, const Router &, Matrix<T>, Matrix<uint8_t>, Matrix<T>, Matrix<T>);            \
     template void copy_rows(Call &, const TokenRows &, Matrix<T>, Matrix<T>);                                          \
     template void sum_rows(Call &, const TokenRows &, Matrix<T>, const float *, Matrix<T>, PairValues);                \
     template void weigh_rows(Call &, const TokenRows &, Matrix<T>, const float *, Matrix<T>, Matrix<T>, float *)
