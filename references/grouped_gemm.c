@@ -96,16 +96,11 @@ static const char *needs_16(const ug_case *c)
     return off_grid(c, 16, "this recipe needs k, n and the group sizes (see align) in multiples of 16");
 }
 
-static const char *needs_16_bits(const ug_case *c)
-{
-    return c->dtype == UG_BF16 || c->dtype == UG_F16 ? NULL : "hopper covers only bf16 and f16";
-}
-
 static const ug_contract contracts[] = {
     [DEFAULT] = {"default", "sums as any tensor core forms them, and the bias added in f32"},
     [BIAS_AFTER_ROUND] = {"bias_after_round", "the product is stored before the bias is added", {[AT_PRODUCT] = UG_T}},
     [TF32] = {"tf32", "f32 products on tensor cores", {[AT_OPERANDS] = UG_TF32}},
-    [HOPPER] = {"hopper", "default, but only as inexact as the sums of an H100 or a B200", .unfit = needs_16_bits},
+    [HOPPER] = {"hopper", "default, but only as inexact as the 16-bit sums of an H100 or a B200"},
     [FP8_BLOCK] = {"fp8_block", "E4M3 in blocks of 128, the weight's 128 x 128; each block's sum is promoted to f32",
                    .unfit = needs_128},
     [FAST_ACCUM] = {"fast_accum", "fp8_block, with the whole sum in the tensor core's 13 bits", .unfit = needs_128},
