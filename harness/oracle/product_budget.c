@@ -34,6 +34,19 @@ static double piece_terms(const ug_multiplier *how)
 /* The rms of d shared errors stays below 1 + this / sqrt(d) deviations, as in the spread test. */
 #define RMS_SAMPLING 5.0
 
+/* The sum of d random signs stays below this times sqrt(d), for the purpose of a mean square. */
+#define SIGN_SAMPLING 3.0
+
+static int least_bits(const ug_multiplier *how)
+{
+    return UG_MIN(how->unit.aligned_bits, how->unit.kept_bits);
+}
+
+static bool is_narrow(const ug_multiplier *how)
+{
+    return how->unit.block && least_bits(how) < FLT_MANT_DIG - 1;
+}
+
 static bool is_estimate(const ug_multiplier *how)
 {
     return how->planes == 1;
@@ -152,8 +165,7 @@ UG_VECTORISED static void pair_lines(const ug_multiplier *how, pairing *p, const
  * multiplied by a quotient of scales, so it never counts as exact. */
 UG_VECTORISED static void fit_narrow_pieces(const ug_multiplier *how, pairing *p, const ug_product_strip *in, int64_t n)
 {
-    const int bits = UG_MIN(how->unit.aligned_bits, how->unit.kept_bits);
-    const double room = how->unit.promoted_every ? ldexp(UG_ROUNDOFF, bits) : 0;
+    const double room = how->unit.promoted_every ? ldexp(UG_ROUNDOFF, least_bits(how)) : 0;
     const double most = piece_terms(how) * in->rows->top[in->row], *tops = in->cols->top + in->col;
     UG_EACH (i, n) {
         const double narrow = p->exact_below[i] * room;
@@ -182,7 +194,9 @@ UG_VECTORISED static void pair_norms(const ug_multiplier *how, pairing *p, const
  * - The operands' errors add in squares, with room for the few that dominate being large: many outputs share them.
  * - They may also all lean one way, as truncations do.
  * - In an order that does not depend on the data, the partial sums average half the result, plus less than half
- *   the terms' norm. */
+ *   the terms' norm.
+ * - A narrow accumulator's worst case nears the result's size, so more is made of how it truncates: towards 0. No
+ *   partial sum then grows, and the terms' own truncations add up only as far as their signs agree. */
 UG_VECTORISED static void apply_rule(const ug_multiplier *how, ug_strip out, const double *const *sums,
                                      const pairing *p, int64_t n)
 {
@@ -191,18 +205,23 @@ UG_VECTORISED static void apply_rule(const ug_multiplier *how, ug_strip out, con
     const double dense = ceil(piece / unit.block) * unit.step_roundoffs;
     const double in_f32 = ceil(((double)how->terms + others) / piece) - 1 + how->unit.scalings;
     const double besides = in_f32 * UG_ROUNDOFF + (is_estimate(how) ? ug_product_own_error(how) : 0);
+    const double compounds = is_narrow(how) ? 0 : 1, scatter = SIGN_SAMPLING / sqrt(piece);
+    const double of_terms = (1 - compounds) * unit.block * ldexp(1, 24 - how->unit.aligned_bits) / unit.step_roundoffs;
     /* A subnormal operand may be flushed, or be aligned as if it were the least normal. */
     const double subnormal = fmax(UG_FLUSH, unit.step_roundoffs * UG_ROUNDOFF * ug_grid_of(how->dtype).least_normal);
     const double *values = sums[UG_VALUES], *sizes = sums[UG_SIZES], *squares = sums[UG_SQUARES];
     const double *reaches = sums[UG_REACHES], *mean_squares = sums[UG_MEAN_SQUARES], *leanings = sums[UG_LEANINGS];
     UG_EACH (i, n) {
         const double sparse = unit.lone_roundoffs * (p->terms[i] + others), reach = reaches[i];
-        const double ku = (sparse < dense ? sparse : dense) * UG_ROUNDOFF + besides, share = ku / (1 - ku);
+        const double ku = (sparse < dense ? sparse : dense) * UG_ROUNDOFF + besides,
+                     share = ku / (1 - (compounds > 0 ? ku : besides));
         const double underflow = p->terms[i] * (UG_FLUSH + subnormal * p->tops[i]);
         const double bound = ug_larger(reach - sizes[i], 0) + share * reach + underflow;
 
         const double norm = sqrt(squares[i]), few = 1 + RMS_SAMPLING * norm / sizes[i];
-        const double lean = leanings[i] - values[i], usual = share * (fabs(values[i]) + norm) / 2 + underflow;
+        const double cancelled = of_terms * ug_larger(1 - scatter - fabs(values[i]) / sizes[i], 0);
+        const double usual = share * (1 - cancelled) * (fabs(values[i]) + norm) / 2 + underflow;
+        const double lean = leanings[i] - values[i];
         const double variance = few * few * ug_larger(mean_squares[i] - squares[i], 0) + lean * lean + usual * usual;
 
         const bool is_void = (p->tops[i] == INFINITY) | (ku >= 1) | (reach + bound >= UG_CEILING);
@@ -223,7 +242,7 @@ void ug_budget_product(const ug_multiplier *how, const ug_strip *out, ug_product
         in.sums[UG_SQUARES] = p.squares;
     } else {
         pair_lines(how, &p, &in, n);
-        if (how->unit.block && UG_MIN(how->unit.aligned_bits, how->unit.kept_bits) < FLT_MANT_DIG - 1)
+        if (is_narrow(how))
             fit_narrow_pieces(how, &p, &in, n);
     }
     for (int plane = UG_MAX(how->planes, UG_EXACT_PLANES); plane < UG_NUM_PLANES; plane++)

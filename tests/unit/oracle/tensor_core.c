@@ -81,7 +81,7 @@ static double aligned(tensor_core core, double x, double quantum)
 /* A subnormal factor is aligned as the least normal would be. */
 static double step(tensor_core core, double least_normal, double sum, matrix a, matrix b, int64_t first, int64_t end)
 {
-    double terms[16], top = binade(sum), total = 0;
+    double terms[32], top = binade(sum), total = 0;
     for (int64_t k = first; k < end; k++) {
         const int bits = core.tf32 ? 10 : 23;
         const double x = truncated(*at(a, 0, k), bits), y = truncated(*at(b, 0, k), bits);
@@ -92,7 +92,7 @@ static double step(tensor_core core, double least_normal, double sum, matrix a, 
     const double quantum = top / (double)(1 << core.aligned_bits);
     for (int64_t k = first; top > 0 && k <= end; k++)
         total += aligned(core, k < end ? terms[k - first] : sum, quantum);
-    total = core.downward ? (float)total : truncated(total, 23);
+    total = core.downward ? (float)total : truncated(total, core.kept_bits ? core.kept_bits : 23);
     return core.kept_in ? ug_round_to(total, core.kept_in) : total;
 }
 

@@ -35,6 +35,7 @@ typedef struct tensor_core {
     int pieces;    /* of the sum, which are then added in f32; 0 is 1 */
     bool downward; /* it truncates towards -inf, and rounds each step's sum to nearest */
     bool tf32;     /* it truncates the operands */
+    int kept_bits; /* of each step's sum; 0 is f32's */
 
     /* Faults. */
     ug_dtype kept_in; /* the accumulator is rounded to this after each step */
@@ -45,6 +46,8 @@ typedef struct tensor_core {
 #define A100 ((tensor_core){8, 24})
 #define H100 ((tensor_core){16, 25})
 #define MI300 ((tensor_core){8, 24, .downward = true})
+#define H100_FP8 ((tensor_core){32, 13, .kept_bits = 13})
+#define ADA_FP8 ((tensor_core){16, 13, .kept_bits = 13})
 
 /* The operands are values of `dtype`. */
 matrix multiply(tensor_core core, ug_dtype dtype, matrix a, matrix b);
