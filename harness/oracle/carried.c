@@ -9,11 +9,6 @@ static ug_place strip_at(ug_val x, int64_t row, int64_t col)
     return (ug_place){row, col, UG_MIN(UG_STRIP, x->cols - col)};
 }
 
-void *ug_zeroed(ug_ref *r, int64_t count, size_t size)
-{
-    return memset(ug_arena_take(&r->arena, (size_t)count * size), 0, (size_t)count * size);
-}
-
 ug_mark ug_mark_here(const ug_ref *r)
 {
     return (ug_mark){r->arena.current, r->arena.used};
@@ -77,7 +72,7 @@ static ug_norms roots(double *budgets, double *reaches, int64_t count)
 
 ug_norms ug_column_norms(ug_ref *r, ug_val x)
 {
-    double *budgets = ug_zeroed(r, x->cols, sizeof(double)), *reaches = ug_zeroed(r, x->cols, sizeof(double));
+    double *budgets = ug_room(r, x->cols, sizeof(double)), *reaches = ug_room(r, x->cols, sizeof(double));
     for (int64_t row = 0; row < x->rows && !r->rerun; row++) {
         for (int64_t col = 0; col < x->cols; col += UG_STRIP) {
             const ug_place at = strip_at(x, row, col);
@@ -89,7 +84,7 @@ ug_norms ug_column_norms(ug_ref *r, ug_val x)
 
 ug_norms ug_row_norms(ug_ref *r, ug_val x)
 {
-    double *budgets = ug_zeroed(r, x->rows, sizeof(double)), *reaches = ug_zeroed(r, x->rows, sizeof(double));
+    double *budgets = ug_room(r, x->rows, sizeof(double)), *reaches = ug_room(r, x->rows, sizeof(double));
     double parts[2][UG_STRIP];
     for (int64_t row = 0; row < x->rows && !r->rerun; row++) {
         for (int64_t col = 0; col < x->cols; col += UG_STRIP) {
@@ -106,7 +101,7 @@ ug_norms ug_row_norms(ug_ref *r, ug_val x)
 
 const double *ug_row_reaches(ug_ref *r, ug_val x, const double *weights)
 {
-    double *sums = ug_zeroed(r, x->rows, sizeof *sums);
+    double *sums = ug_room(r, x->rows, sizeof *sums);
     for (int64_t row = 0; row < x->rows && !r->rerun; row++) {
         for (int64_t col = 0; col < x->cols; col += UG_STRIP) {
             const ug_place at = strip_at(x, row, col);
@@ -143,7 +138,7 @@ ug_val ug_widened(ug_ref *r, ug_val x, const double *by_row, const double *by_co
 {
     if (r->rerun)
         return x;
-    factors *f = ug_zeroed(r, 1, sizeof *f);
+    factors *f = ug_room(r, 1, sizeof *f);
     *f = (factors){by_row, by_column};
     return ug_node_new(r, (ug_node){widen, x->rows, x->cols, .a = x, .data = f}, true, false);
 }
@@ -273,13 +268,13 @@ static void invert(const ug_strip *inverse, const ug_strip *x, int64_t n)
  * lies below the diagonal, each row follows from those above it. */
 static void bound_inverse(ug_ref *r, const ug_strip *inverse, const ug_strip *x, int64_t n)
 {
-    double *reaches = ug_zeroed(r, n * n, sizeof(double)), *widths = ug_zeroed(r, n * n, sizeof(double));
+    double *reaches = ug_room(r, n * n, sizeof(double)), *widths = ug_room(r, n * n, sizeof(double));
     for (int64_t i = 0; i < n; i++) {
         for (int64_t j = 0; j < i; j++) {
             const ug_strip element = ug_strip_from(x, i * n + j);
             widths[i * n + j] = element.drift[0] + element.noise[0];
         }
-        double *pull = ug_zeroed(r, n, sizeof(double)), *bound = inverse->drift + i * n;
+        double *pull = ug_room(r, n, sizeof(double)), *bound = inverse->drift + i * n;
         add_multiple(pull, 1, widths + i * n, i);
         for (int64_t j = 0; j < i; j++)
             add_multiple(pull, fabs(inverse->value[i * n + j]), widths + j * n, j);

@@ -33,6 +33,11 @@ typedef struct piece {
     int64_t first, count;
 } piece;
 
+/* The first positions of a chain, or all. */
+typedef struct part {
+    int64_t chain, length;
+} part;
+
 /* What one run of a chain expected, in order. */
 typedef struct record {
     piece *pieces;
@@ -54,7 +59,7 @@ typedef struct hearing {
     ug_chains chains;
     int64_t *picks;
     record *records; /* for each pick */
-    int64_t done;
+    int64_t sampled; /* the picks that are judged */
     runner *runners; /* for each thread */
 } hearing;
 
@@ -114,12 +119,12 @@ static void free_record(record *x)
     free(x->squares);
 }
 
-static void run_chain(const hearing *h, runner *on, const ug_engine *engine, record *to, ug_span part)
+static void run_chain(const hearing *h, runner *on, const ug_engine *engine, record *to, part which)
 {
     on->ref.engine = engine;
     on->record = to;
     if (!on->ref.failed)
-        h->chains.run(&on->ref, part.begin, part.end);
+        h->chains.run(&on->ref, which.chain, which.length);
     ug_arena_empty(&on->ref.arena);
     mpfr_free_cache2(MPFR_FREE_LOCAL_CACHE);
 }
@@ -135,18 +140,11 @@ static bool has_failed(const hearing *h)
     return root->failed;
 }
 
-static void bound_chain(void *context, int thread, int64_t index)
+static void bound_chain(void *context, int thread, int64_t pick)
 {
     const hearing *h = context;
-    const ug_span whole = {h->picks[h->done + index], h->chains.length};
-    run_chain(h, &h->runners[thread], h->pass->root.ref.engine, &h->records[h->done + index], whole);
-}
-
-static void bound_up_to(hearing *h, int64_t count)
-{
-    if (count > h->done)
-        ug_parallel(h->pass->trial->threads, (ug_loop){.count = count - h->done, .context = h, .work = bound_chain});
-    h->done = count;
+    const part whole = {h->picks[pick], h->chains.length};
+    run_chain(h, &h->runners[thread], h->pass->root.ref.engine, &h->records[pick], whole);
 }
 
 /* The noise is the same whatever the seed, so a verdict depends on the tensors alone. */
@@ -159,7 +157,7 @@ static void rerun_chain(void *context, int thread, int64_t index)
     on->rerun.count = 0;
     on->ref.rerun = &how;
     ug_seed_noise(&on->ref, 0, h->picks[on->rerun_of]);
-    run_chain(h, on, &ug_fast_engine, &on->rerun, (ug_span){h->picks[on->rerun_of], h->chains.length});
+    run_chain(h, on, &ug_fast_engine, &on->rerun, (part){h->picks[on->rerun_of], h->chains.length});
     on->ref.rerun = NULL;
 }
 
@@ -180,10 +178,10 @@ static bool add_deviations(void *context, int thread)
 /* Where a rerun overflowed, its deviation is NaN, and the bound stays. */
 static void narrow_by_reruns(hearing *h)
 {
-    for (record *x = h->records; x < h->records + h->done; x++)
+    for (record *x = h->records; x < h->records + h->sampled; x++)
         x->squares = ug_alloc((size_t)x->count, sizeof *x->squares);
-    ug_parallel(h->pass->trial->threads, (ug_loop){h->done * RERUNS, h, rerun_chain, add_deviations});
-    for (record *x = h->records; x < h->records + h->done; x++)
+    ug_parallel(h->pass->trial->threads, (ug_loop){h->sampled * RERUNS, h, rerun_chain, add_deviations});
+    for (record *x = h->records; x < h->records + h->sampled; x++)
         for (int64_t i = 0; i < x->count; i++)
             x->budgets[i] = fmin(x->budgets[i], DEVIATIONS * sqrt(x->squares[i] / RERUNS));
 }
@@ -192,7 +190,7 @@ static void narrow_by_reruns(hearing *h)
 static double measure_widths(const hearing *h, bool skip_void)
 {
     double values[UG_MAX_TENSORS] = {0}, budgets[UG_MAX_TENSORS] = {0}, widest = 0;
-    for (const record *x = h->records; x < h->records + h->done; x++) {
+    for (const record *x = h->records; x < h->records + h->sampled; x++) {
         int64_t at = 0;
         for (const piece *p = x->pieces; p < x->pieces + x->num_pieces; p++) {
             for (const int64_t end = at + p->count; at < end; at++) {
@@ -223,17 +221,17 @@ static void hand_in(ug_pass *pass, const record *x, int64_t pick)
     }
 }
 
-static void compare_with_mpfr(const hearing *h, const record *fast, ug_span part)
+static void compare_with_mpfr(const hearing *h, const record *fast, part which)
 {
     record truth = {0};
     ug_ref *r = &h->runners->ref;
-    run_chain(h, h->runners, &ug_mpfr_engine, &truth, part);
+    run_chain(h, h->runners, &ug_mpfr_engine, &truth, which);
     if (truth.count != fast->count)
         ug_mistake(r, "a chain must expect the same elements whenever it runs");
     for (int64_t i = 0; i < truth.count && !r->failed; i++)
         if (fabs(fast->values[i] - truth.values[i]) > UG_OWN_ERROR * fast->budgets[i])
             ug_mistake(r, "the fast engine disagrees with MPFR in chain %lld: %.17g against %.17g; try --oracle mpfr",
-                       (long long)part.begin, fast->values[i], truth.values[i]);
+                       (long long)which.chain, fast->values[i], truth.values[i]);
     free_record(&truth);
 }
 
@@ -242,21 +240,21 @@ static void audit(const hearing *h)
 {
     const ug_pass *pass = h->pass;
     const int64_t length = UG_MIN((int64_t)(AUDITED_WORK / h->chains.work) + 2, h->chains.length);
-    const ug_span start = {(int64_t)(ug_random(pass->trial->seed, 1) % (uint64_t)h->chains.count), length};
+    const part start = {(int64_t)(ug_random(pass->trial->seed, 1) % (uint64_t)h->chains.count), length};
     record fast = {0};
     run_chain(h, h->runners, &ug_fast_engine, &fast, start);
     compare_with_mpfr(h, &fast, start);
     free_record(&fast);
     if (h->chains.work * (double)h->chains.length > LARGEST_CONFIRMED)
         return;
-    bool *repeated = ug_alloc((size_t)h->done, sizeof *repeated);
+    bool *repeated = ug_alloc((size_t)h->sampled, sizeof *repeated);
     for (int slot = 0; slot < pass->num_candidates * UG_MAX_TENSORS; slot++) {
         const ug_tally *tally = &pass->root.tallies[slot];
         const int64_t pick = tally->worst.call;
         if (tally->failed == 0 || pass->confirmed[slot / UG_MAX_TENSORS])
             continue;
         if (!repeated[pick])
-            compare_with_mpfr(h, &h->records[pick], (ug_span){h->picks[pick], h->chains.length});
+            compare_with_mpfr(h, &h->records[pick], (part){h->picks[pick], h->chains.length});
         repeated[pick] = pass->confirmed[slot / UG_MAX_TENSORS] = true;
     }
     free(repeated);
@@ -274,31 +272,34 @@ static int64_t *order_chains(int64_t count, uint64_t key)
     return picks;
 }
 
-static int64_t affordable(const hearing *h, double runs)
+/* How many chains the stage's work allows, if each runs so many times. */
+static double affordable(const hearing *h, double runs)
+{
+    const double most = h->pass->trial->most_work > 0 ? h->pass->trial->most_work : MOST_WORK;
+    return floor(most / (runs * h->chains.work * (double)h->chains.length));
+}
+
+static int64_t sample_size(const hearing *h, double runs)
 {
     const ug_trial *trial = h->pass->trial;
     if (trial->engine == UG_WHOLE || ug_engine_of(trial)->multiple_precision)
         return h->chains.count;
-    const double most = trial->most_work > 0 ? trial->most_work : MOST_WORK;
-    const double count = floor(most / (runs * h->chains.work * (double)h->chains.length));
-    return (int64_t)fmin(fmax(count, LEAST_SAMPLE), (double)h->chains.count);
+    return (int64_t)fmin(fmax(affordable(h, runs), LEAST_SAMPLE), (double)h->chains.count);
 }
 
-/* Reruns afford a smaller sample, so it is that one which shows whether they are needed. */
 static void find_budgets(hearing *h)
 {
     const ug_trial *trial = h->pass->trial;
-    const double most = trial->most_work > 0 ? trial->most_work : MOST_WORK;
-    const bool cheap = RERUNS_WORK * h->chains.work * (double)h->chains.length * (double)h->chains.count <= most;
-    bound_up_to(h, affordable(h, 1 + RERUNS_WORK));
-    h->pass->radii.reruns = ug_spread_counts(trial->c) && measure_widths(h, false) > (cheap ? SHARP : UG_MOST_ALLOWED);
-    if (has_failed(h))
+    ug_parallel(trial->threads, (ug_loop){.count = h->sampled, .context = h, .work = bound_chain});
+    const double widest = measure_widths(h, false);
+    const bool cheap = affordable(h, RERUNS_WORK) >= (double)h->chains.count;
+    if (has_failed(h) || !ug_spread_counts(trial->c) || widest <= (cheap ? SHARP : UG_MOST_ALLOWED))
         return;
-    if (h->pass->radii.reruns)
-        narrow_by_reruns(h);
-    else
-        bound_up_to(h, affordable(h, 1));
-    measure_widths(h, h->pass->radii.reruns);
+    for (const int64_t kept = sample_size(h, RERUNS_WORK); h->sampled > kept;)
+        free_record(&h->records[--h->sampled]);
+    narrow_by_reruns(h);
+    measure_widths(h, true);
+    h->pass->radii.reruns = true;
 }
 
 /* What is not judged counts as expected, and so does what lies outside a sample. */
@@ -310,7 +311,7 @@ static void count_the_rest(const hearing *h)
         if (ug_is_input(&c->op->tensors[t]))
             continue;
         const int64_t each = ug_tensor_count(&pass->trial->inputs[t]) / h->chains.count;
-        pass->unsampled[t] = each * (h->chains.count - h->done);
+        pass->unsampled[t] = each * (h->chains.count - h->sampled);
         pass->root.expected[t] += ug_pass_wants(pass, t) ? pass->unsampled[t] : each * h->chains.count;
     }
 }
@@ -324,14 +325,15 @@ void ug_chain_stage(ug_ref *r, ug_chains chains)
         return;
     const int threads = r->trial->threads;
     hearing h = {pass, chains, order_chains(chains.count, ug_random(r->trial->seed, 0))};
-    h.records = ug_alloc((size_t)affordable(&h, 1), sizeof *h.records);
+    h.sampled = sample_size(&h, 1);
+    h.records = ug_alloc((size_t)h.sampled, sizeof *h.records);
     h.runners = ug_alloc((size_t)threads, sizeof *h.runners);
     for (runner *on = h.runners; on < h.runners + threads; on++)
         on->ref = (ug_ref){.pass = pass, .trial = r->trial, .context = chains.context, .threads = 1, .in_chain = true};
 
     pass->radii.used = true;
     find_budgets(&h);
-    for (int64_t pick = 0; pick < h.done && !has_failed(&h); pick++)
+    for (int64_t pick = 0; pick < h.sampled && !has_failed(&h); pick++)
         hand_in(pass, &h.records[pick], pick);
     count_the_rest(&h);
     if (!has_failed(&h) && !r->engine->multiple_precision && !pass->verdicts_only)
@@ -343,7 +345,7 @@ void ug_chain_stage(ug_ref *r, ug_chains chains)
         ug_arena_free(&on->ref.totals[0].arena);
         free_record(&on->rerun);
     }
-    for (int64_t pick = 0; pick < h.done; pick++)
+    for (int64_t pick = 0; pick < h.sampled; pick++)
         free_record(&h.records[pick]);
     free(h.records);
     free(h.runners);

@@ -87,7 +87,7 @@ static ug_val running_sum(ug_ref *r, const chunk *c, ug_val mask, ug_val column)
 /* 1 where the row's number, less the column's, is from `low` to `high`. */
 static ug_val band(ug_ref *r, int64_t n, int64_t low, int64_t high)
 {
-    double *ones = ug_zeroed(r, n * n, sizeof *ones);
+    double *ones = ug_room(r, n * n, sizeof *ones);
     for (int64_t i = 0; i < n * n; i++)
         ones[i] = i / n - i % n >= low && i / n - i % n <= high;
     return ug_exact_matrix(r, ones, n, n);

@@ -52,7 +52,7 @@ double delta_expansion(ug_ref *r, delta_step step)
 double *scaled_radii(ug_ref *r, ball state, double factor)
 {
     const int64_t cols = dim(r, VALUE_DIM);
-    double *radii = ug_zeroed(r, cols, sizeof *radii);
+    double *radii = ug_room(r, cols, sizeof *radii);
     for (int64_t j = 0; j < cols; j++)
         radii[j] = state.radii[j] > 0 ? factor * state.radii[j] : 0;
     return radii;
@@ -78,7 +78,7 @@ ug_val inner_product(ug_ref *r, ball a, ball b, int point)
 {
     const double rows = (double)dim(r, KEY_DIM), cols = (double)dim(r, VALUE_DIM);
     const double *a_norms = ug_column_norms(r, a.at).reach, *b_norms = ug_column_norms(r, b.at).reach;
-    double *carried = ug_zeroed(r, dim(r, VALUE_DIM), sizeof *carried);
+    double *carried = ug_room(r, dim(r, VALUE_DIM), sizeof *carried);
     for (int64_t j = 0; j < dim(r, VALUE_DIM); j++)
         carried[j] = SLACK * (a.radii[j] * (b_norms[j] + b.radii[j]) + b.radii[j] * a_norms[j]);
     ug_val sums = ug_column_sum(r, ug_may_move(r, point, ug_mul(r, a.at, b.at)));
@@ -102,9 +102,9 @@ static delta_step step_at(const ug_ref *r, const walk *w, int64_t index)
 
 static ball *new_balls(ug_ref *r, int64_t count)
 {
-    ball *balls = ug_zeroed(r, count, sizeof *balls);
+    ball *balls = ug_room(r, count, sizeof *balls);
     for (ball *b = balls; b < balls + count; b++)
-        *b = (ball){ug_state(r, dim(r, KEY_DIM), dim(r, VALUE_DIM)), ug_zeroed(r, dim(r, VALUE_DIM), sizeof(double))};
+        *b = (ball){ug_state(r, dim(r, KEY_DIM), dim(r, VALUE_DIM)), ug_room(r, dim(r, VALUE_DIM), sizeof(double))};
     return balls;
 }
 

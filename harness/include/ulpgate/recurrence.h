@@ -4,7 +4,7 @@
 #ifndef ULPGATE_RECURRENCE_H
 #define ULPGATE_RECURRENCE_H
 
-#include <ulpgate/reference.h>
+#include <ulpgate/choice.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -40,10 +40,7 @@ void ug_expect_slice(ug_ref *r, int tensor, ug_slice slice, ug_val x);
 ug_val ug_state(ug_ref *r, int64_t rows, int64_t cols);
 void ug_set_state(ug_ref *r, ug_val state, ug_val x); /* values that were made from the old state are then invalid */
 
-/* Zeroed memory that lasts as a value does. */
-void *ug_zeroed(ug_ref *r, int64_t count, size_t size);
-
-/* ug_forget ends the life of all values and room that were made since the mark. */
+/* ug_forget ends the life of all values, and all of ug_room's memory, that were made since the mark. */
 typedef struct ug_mark {
     void *place;
     size_t used;
