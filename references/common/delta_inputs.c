@@ -96,11 +96,14 @@ static void idle_tokens(ug_inputs *in, const ug_case *c)
     }
 }
 
+/* If every query were its key, y would not depend on the state, and d_g would be rounding noise. */
 static void recall(ug_inputs *in, const ug_case *c)
 {
     normal(in, c);
-    ug_fill_scaled(in, QUERY, KEY, 1);
     ug_fill_constant(in, BETA, 1);
+    for (int64_t row = 0; row < num_rows(c); row++)
+        for (int64_t i = 0; row / ug_int(c, HEADS) % 2 == 1 && i < ug_int(c, KEY_DIM); i++)
+            ug_put(in, QUERY, row, i, ug_get(in, KEY, row, i));
 }
 
 static void one_key(ug_inputs *in, const ug_case *c)
@@ -136,7 +139,7 @@ const ug_pattern delta_patterns[] = {
     {"fast_decay", "g from -1 to -24 by head, as a new model has it", fast_decay, true},
     {"resets", "slow decay, with g = -100 at some tokens", resets, true},
     {"idle_tokens", "slow decay; a quarter of the tokens have beta 0, and a quarter a zero key", idle_tokens, true},
-    {"recall", "beta is 1 and each query is its key, so y is nearly scale times the value", recall, true},
+    {"recall", "beta is 1, and every other query is its key, where y is scale times the value", recall, true},
     {"one_key", "each head has one key for all tokens", one_key, true},
     {"reflections", "beta in [1.5, 2], where a step nearly mirrors the state", reflections, true},
     {"far_recall", "g is 0, and only four tokens write: the first, the last, and two at a tile edge", far_recall, true},

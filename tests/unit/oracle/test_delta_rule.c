@@ -122,10 +122,10 @@ TEST(radii_hold_errors_that_all_lean_one_way_and_little_more)
     sample_free(s);
 }
 
-static void scale_output(const sample *s, const char *name, double factor)
+static void scale_last_chunk(const sample *s, double factor)
 {
-    for (int64_t i = 0; i < count_of(s, name); i++)
-        ug_tensor_set(tensor_of(s, name), i, factor * exact_of(s, name, i));
+    for (int64_t i = count_of(s, "y") / 4 * 3; i < count_of(s, "y"); i++)
+        ug_tensor_set(tensor_of(s, "y"), i, factor * exact_of(s, "y", i));
 }
 
 #define SLOW "bf16 slow_decay batch=1 seq=64 heads=1 key_dim=16 value_dim=16 chunk=16"
@@ -135,13 +135,13 @@ TEST(reruns_find_what_the_radii_admit_and_without_them_nothing_is_decided)
     sample *s = rule(SLOW, "chunked");
     store_exact(s);
     assert_true(passes(s) && score_of(s, "y")->by_reruns && score_of(s, "d_g")->width < 0.1);
-    scale_output(s, "y", 1.03);
+    scale_last_chunk(s, 1.03);
     assert_false(passes(s));
 
     without_reruns(s);
     assert_true(passes(s) && score_of(s, "y")->by_radii && !score_of(s, "y")->by_reruns);
     assert_true(score_of(s, "d_g")->width > UG_MOST_ALLOWED);
-    scale_output(s, "y", -1);
+    ug_tensor_set(tensor_of(s, "y"), 0, -exact_of(s, "y", 0));
     assert_false(passes(s));
     sample_free(s);
 }
