@@ -85,7 +85,7 @@ static arrangement arrangement_of(const ug_case *c)
 static int64_t extent(const ug_case *c, const char *axis)
 {
     const arrangement a = arrangement_of(c);
-    return strcmp(axis, "blocks") == 0 ? ug_int(c, HIDDEN) / MX_BLOCK : rows_of(&a);
+    return strcmp(axis, "blocks") == 0 ? ug_int(c, HIDDEN) / MX_BLOCK : buffer_rows(&a);
 }
 
 static ug_dtype dtype_of(const ug_case *c, int tensor)

@@ -90,7 +90,7 @@ static bool is_quantized(const ug_case *c)
 static int64_t extent(const ug_case *c, const char *axis)
 {
     const arrangement a = arrangement_of(c);
-    return strcmp(axis, "blocks") == 0 ? ug_int(c, HIDDEN) / MX_BLOCK : rows_of(&a);
+    return strcmp(axis, "blocks") == 0 ? ug_int(c, HIDDEN) / MX_BLOCK : buffer_rows(&a);
 }
 
 static ug_dtype dtype_of(const ug_case *c, int tensor)
@@ -175,7 +175,7 @@ static void expect_counts(ug_ref *r, const arrangement *a)
 static void reference(ug_ref *r, const ug_case *c)
 {
     const arrangement a = arrangement_of(c);
-    const int64_t rows = rows_of(&a);
+    const int64_t rows = buffer_rows(&a);
     placed p = {ug_room(r, rows, sizeof(int32_t)), ug_room(r, rows, sizeof(int32_t))};
     place_pairs(&a, ug_input(r, ROUTING_MAP)->data, p.row_token, p.row_expert);
     p.lists = rows_by_token(r, p.row_token, rows, a.tokens);
@@ -216,9 +216,9 @@ static bool check_inputs(const ug_case *c, const ug_tensor *inputs, ug_error *er
     for (int64_t expert = 0; expert < a.experts; expert++)
         needed += padded_size(&a, counts, expert);
     free(counts);
-    return needed <= rows_of(&a) ||
+    return needed <= buffer_rows(&a) ||
            ug_fail(error, "with align %lld, routing_map needs %lld rows, and there are %lld; set rows or top_k",
-                   (long long)a.align, (long long)needed, (long long)rows_of(&a));
+                   (long long)a.align, (long long)needed, (long long)buffer_rows(&a));
 }
 
 /* Every output is written whole. Of the inputs, only the map and what is routed need be read. */
@@ -255,7 +255,7 @@ static void normal(ug_inputs *in, const ug_case *c)
 static int32_t *normal_rows(ug_inputs *in, const ug_case *c)
 {
     const arrangement a = arrangement_of(c);
-    int32_t *row_token = pattern_memory(rows_of(&a), sizeof *row_token);
+    int32_t *row_token = pattern_memory(buffer_rows(&a), sizeof *row_token);
     normal(in, c);
     place_pairs(&a, ug_filling(in, ROUTING_MAP)->data, row_token, NULL);
     return row_token;

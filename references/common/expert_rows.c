@@ -14,7 +14,7 @@ static double most_rows(const arrangement *a)
     return floor((pairs + fmin(pairs, (double)a->experts) * (align - 1)) / align) * align;
 }
 
-int64_t rows_of(const arrangement *a)
+int64_t buffer_rows(const arrangement *a)
 {
     return a->rows ? a->rows : (int64_t)most_rows(a);
 }
@@ -80,7 +80,7 @@ static int64_t experts_for(ug_inputs *in, const arrangement *a, int load, int64_
 void fill_routing_map(ug_inputs *in, const arrangement *a, int load, uint8_t *map)
 {
     const pool from = pool_for(in, a, load);
-    int64_t *sizes = pattern_memory(a->experts, sizeof *sizes), room = rows_of(a);
+    int64_t *sizes = pattern_memory(a->experts, sizeof *sizes), room = buffer_rows(a);
     for (int64_t token = 0; token < a->tokens; token++) {
         uint8_t *row = map + token * a->experts;
         for (int64_t left = experts_for(in, a, load, token); left > 0; left--) {
@@ -136,7 +136,7 @@ void place_pairs(const arrangement *a, const uint8_t *map, int32_t *row_token, i
         }
         row = divide_up(row, a->align) * a->align;
     }
-    for (int64_t row = 0, rows = rows_of(a); row < rows; row++)
+    for (int64_t row = 0, rows = buffer_rows(a); row < rows; row++)
         row_token[row] = -1;
     for (int64_t token = 0; token < a->tokens; token++) {
         for (int64_t expert = 0; expert < a->experts; expert++) {

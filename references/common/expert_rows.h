@@ -25,7 +25,7 @@ typedef struct arrangement {
     int64_t rows; /* as stated, or 0 */
 } arrangement;
 
-int64_t rows_of(const arrangement *a);
+int64_t buffer_rows(const arrangement *a);
 bool check_arrangement(const arrangement *a, ug_error *error);
 
 /* Sets ones in a zeroed [tokens, experts] map. Where `rows` is stated, later pairs that would not fit are left out. */
@@ -35,7 +35,7 @@ void fill_routing_map(ug_inputs *in, const arrangement *a, int load, uint8_t *ma
 void count_pairs(const arrangement *a, const uint8_t *map, int32_t *counts);
 int64_t padded_size(const arrangement *a, const int32_t *counts, int64_t expert);
 
-/* Fills rows_of(a) entries, with -1 in row_token for padding. The pairs must fit. row_expert may be NULL. */
+/* Fills buffer_rows(a) entries, with -1 in row_token for padding. The pairs must fit. row_expert may be NULL. */
 void place_pairs(const arrangement *a, const uint8_t *map, int32_t *row_token, int32_t *row_expert);
 
 /* Token t has rows[first[t]] up to rows[first[t + 1]]. */
