@@ -65,7 +65,7 @@ function(simt_plugins prefix)
   endif()
   simt_plugin(${prefix}_cuda CUDA ${portable})
   target_link_libraries(${prefix}_cuda PRIVATE simt_blas_cuda)
-  simt_tuned(${prefix} sm90 90-real ${ARGN})
+  simt_tuned(${prefix} sm90 90a-real ${ARGN})
   if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8) # the first to know Blackwell
     simt_tuned(${prefix} sm100 100a-real ${ARGN})
   endif()

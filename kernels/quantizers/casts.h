@@ -166,6 +166,30 @@ SIMT_DEVICE Codes<4> e2m1_stochastic(const Values &v, const Codes<8> &noise)
     });
 }
 
+/* Stochastic rounding that may spend its noise as it likes, two elements at a time. In f16, a size times 2^-14 has its
+ * code in bits 9 to 11, and the fraction of a step below them, to which 9 random bits are added. A word of noise serves
+ * two pairs: the highest 2 bits of one are the lowest of the other. */
+template <class Casts>
+SIMT_DEVICE Codes<4> e2m1_dithered(const Values &v, const Codes<8> &noise)
+{
+    constexpr uint32_t both = 0x10001, six = 0xe00 * both;
+    uint32_t halves[8], sizes[8], quads[4];
+    EACH_BELOW (8, i) {
+        halves[i] = narrow_pair(f16{}, v.at[2 * i], v.at[2 * i + 1]);
+        sizes[i] =
+            least_pairs(Casts::shrunk_sizes(halves[i]), six, six) + (noise.at[i / 2] >> i % 2 * 7 & 0x1ff * both);
+    }
+    EACH_BELOW (4, i) {
+        const uint32_t signs = pick_bytes(halves[2 * i], halves[2 * i + 1], 0x7531) >> 3;
+        quads[i] = (pick_bytes(sizes[2 * i], sizes[2 * i + 1], 0x7531) & 0x0e0e0e0e) | (signs & 0x10101010);
+    }
+    Codes<4> codes;
+    EACH_BELOW (2, i)
+        codes.at[i] = pick_bytes(quads[2 * i], quads[2 * i + 1], 0x7531) * 8 +
+                      (pick_bytes(quads[2 * i], quads[2 * i + 1], 0x6420) >> 1);
+    return codes;
+}
+
 struct SoftwareCasts {
     static constexpr const char *archs = nullptr;
     static constexpr bool has_fnuz = true;
@@ -217,6 +241,13 @@ struct SoftwareCasts {
             codes.at[i] = pick_bytes(quads[2 * i], quads[2 * i + 1], 0x7531) * 16 +
                           pick_bytes(quads[2 * i], quads[2 * i + 1], 0x6420);
         return codes;
+    }
+
+    /* The sizes of a pair of f16, times 2^-14. */
+    static SIMT_DEVICE uint32_t shrunk_sizes(uint32_t pair)
+    {
+        const float low = widen(f16{uint16_t(pair & 0x7fff)}), high = widen(f16{uint16_t(pair >> 16 & 0x7fff)});
+        return narrow_pair(f16{}, low * 0x1p-14f, high * 0x1p-14f);
     }
 
     /* The sign goes to f32's, and the size to where it is its value times 2^-126. */

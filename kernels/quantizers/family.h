@@ -24,7 +24,7 @@ class Family
         add<run<nvfp4_quantize<Casts>, false>>("nvfp4_quantize");
         add<run<nvfp4_quantize<Casts>, true>>("nvfp4_quantize", "_own_rng", "own_rng");
         add<run<dequantize<Casts>>, check_format>("dequantize");
-        add<run<requantize_fused<Casts>, false>>("group_requantize");
+        add<run<requantize_fused<Casts>>>("group_requantize");
         add<run<requantize_separately<Casts>>>("group_requantize", "_separate", "te_fast");
     }
 

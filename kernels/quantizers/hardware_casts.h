@@ -56,6 +56,11 @@ struct HopperCasts : SoftwareCasts {
         return values_of<f16>(halves);
     }
 
+    static SIMT_DEVICE uint32_t shrunk_sizes(uint32_t pair)
+    {
+        return bit_cast<uint32_t>(__hmul2(__habs2(bit_cast<__half2>(pair)), __float2half2_rn(0x1p-14f)));
+    }
+
     static SIMT_DEVICE uint32_t e4m3_code(float v)
     {
         return fp8_pair<3>(v, 0);

@@ -1,5 +1,5 @@
 /* nvfp4_quantize: a pass for the tensor's maximum, one block to turn it into factors, and a pass for the codes. Rows
- * that have their own scales take a single pass. */
+ * alone, if they have their own scales, take a single pass. */
 #pragma once
 
 #include "quantizers/amax.h"
@@ -85,11 +85,11 @@ struct Nvfp4 : PlainRecipe, Nvfp4Set {
     }
 
     template <class T>
-    static SIMT_DEVICE Codes<4> encode(const Run<T> &x, float factor, const Codes<8> &noise)
+    static SIMT_DEVICE Codes<4> encode(const Run<T> &x, float factor, const Noise &source, const Codes<8> &noise)
     {
         const Values v = scaled(values_of<T>(x), factor);
         if constexpr (stochastic)
-            return e2m1_stochastic(v, noise);
+            return source.state ? e2m1_dithered<Casts>(v, noise) : e2m1_stochastic(v, noise);
         else
             return Casts::e2m1(v);
     }
@@ -101,7 +101,7 @@ struct Nvfp4 : PlainRecipe, Nvfp4Set {
         uint32_t byte;
         const float factor = choose_scale(largest_of<T>(x), factors, byte);
         *set.scales.at(place.line, unsigned(place.start) / run_size) = uint8_t(byte);
-        store_run(set.q, in_bytes<4>(place), encode<T>(x, factor, noise));
+        store_run(set.q, in_bytes<4>(place), encode<T>(x, factor, set.noise, noise));
     }
 
     template <class T>
@@ -123,7 +123,7 @@ struct Nvfp4 : PlainRecipe, Nvfp4Set {
         scales.store(site.line, unsigned(site.start) / run_size, scale);
         Patch<Codes<4>> codes;
         EACH_LINE (i)
-            codes.at[i] = encode<T>(x.at[i], factor.at[i], bytes.at[i]);
+            codes.at[i] = encode<T>(x.at[i], factor.at[i], noise, bytes.at[i]);
         store_patch(q, in_bytes<4>(site), codes);
     }
 };
@@ -194,18 +194,32 @@ static SIMT_KERNEL(max_threads) void choose_factors(Gate gate, Nvfp4Summary firs
         summary.store(amax);
 }
 
-/* A team for each column, which has a partial in each band. */
-static SIMT_KERNEL(tile_threads) void choose_column_factors(Gate gate, Nvfp4Summary summary, int cols, int team_size)
+/* The lines of one direction, each of which has a partial in each band. */
+struct LineSummary : Nvfp4Summary {
+    int num_lines = 0;
+};
+
+constexpr int line_team = 8;
+
+/* A team for each row, and then for each column. */
+static SIMT_KERNEL(tile_threads) void choose_line_factors(Gate gate, LineSummary by_rows, LineSummary by_cols)
 {
     if (gate.closed())
         return;
-    const Team team(team_size);
+    const Team team(line_team);
+    const LineSummary summary = team.idx < by_rows.num_lines ? by_rows : by_cols;
+    const int64_t line = team.idx < by_rows.num_lines ? team.idx : team.idx - by_rows.num_lines;
+    constexpr int batch = 8;
     Largest amax;
-    for (int64_t band = team.rank; band < summary.num_partials && team.idx < cols; band += team.size)
-        amax.take(bits_of(summary.partials[band * cols + team.idx]));
+    for (int first = team.rank; first < summary.num_partials && line < summary.num_lines; first += batch * line_team) {
+        EACH_BELOW (batch, i) {
+            const int64_t band = first + i * line_team;
+            amax.take(band < summary.num_partials ? bits_of(summary.partials[band * summary.num_lines + line]) : 0);
+        }
+    }
     amax = team.reduce(amax);
-    if (team.rank == 0 && team.idx < cols)
-        summary.store(amax.value(), int(team.idx));
+    if (team.rank == 0 && line < summary.num_lines)
+        summary.store(amax.value(), int(line));
 }
 
 inline Nvfp4Set nvfp4_set(Call &call, Direction direction, bool own_rng)
@@ -256,31 +270,40 @@ static void nvfp4_by_row(Call &call, bool own_rng)
 }
 
 template <class Casts, bool stochastic, class T>
-static void nvfp4_by_column(Call &call, bool own_rng, const Tuning &tuning)
+static void nvfp4_by_line(Call &call, bool own_rng, const Tuning &tuning)
 {
-    const Tiling tiling(call, false, true, true, tuning);
-    const int cols = int(call.integer("cols")), bands = tiling.count / tiling.across;
-    const Measure columns = {.partials = call.scratch<float>(int64_t(bands) * cols), .num_lines = cols};
-    const Nvfp4Summary summary = {columns.partials, bands, call.scratch<Nvfp4Factors>(cols),
-                                  TensorScale::of(call, Direction::col)};
-    Nvfp4Set set = nvfp4_set(call, Direction::col, own_rng);
-    set.factors = summary.factors;
-    set.last_factors = cols - 1;
-    const Teams teams = Teams::of(ceil_div(bands, 8), 16);
-    measure<T>(call, tiling, {{{}, columns}});
-    call.launch(choose_column_factors, teams.grid(cols), Gate::of(call), summary, cols, teams.size);
-    launch_tiles(call, call.matrix<T>("x"), tiling, Gate::of(call), Recipes<Nvfp4<Casts, stochastic>>{{{}, {{}, set}}});
+    const Tiling tiling = Tiling::of(call, true, tuning);
+    Recipes<Nvfp4<Casts, stochastic>> recipes = {};
+    Recipes<Measure> measures = {};
+    LineSummary summaries[2];
+    tiling.each_direction([&](Direction direction, int i) {
+        Nvfp4Set set = nvfp4_set(call, direction, own_rng);
+        const int lines = set.q.count,
+                  bands = direction == Direction::row ? tiling.across : tiling.count / tiling.across;
+        measures.at[i] = {.partials = call.scratch<float>(int64_t(bands) * lines), .num_lines = lines};
+        summaries[i] = {
+            {measures.at[i].partials, bands, call.scratch<Nvfp4Factors>(lines), TensorScale::of(call, direction)},
+            lines};
+        set.factors = summaries[i].factors;
+        set.last_factors = lines - 1;
+        recipes.at[i] = {{}, set};
+    });
+    measure<T>(call, tiling, measures);
+    const Teams teams = {line_team, tile_threads / line_team};
+    call.launch(choose_line_factors, teams.grid(int64_t(summaries[0].num_lines) + summaries[1].num_lines),
+                Gate::of(call), summaries[0], summaries[1]);
+    launch_tiles(call, call.matrix<T>("x"), tiling, Gate::of(call), recipes);
 }
 
 template <class Casts, bool stochastic, class T>
 static void nvfp4_passes(Call &call, bool own_rng, const Tuning &tuning)
 {
     if (!call.integer("row_scaled"))
-        return nvfp4_by_tensor<Casts, stochastic, T>(call, own_rng, tuning);
-    if (!call.chose("direction", "col"))
+        nvfp4_by_tensor<Casts, stochastic, T>(call, own_rng, tuning);
+    else if (call.chose("direction", "row"))
         nvfp4_by_row<Casts, stochastic, T>(call, own_rng);
-    if (!call.chose("direction", "row"))
-        nvfp4_by_column<Casts, stochastic, T>(call, own_rng, tuning);
+    else
+        nvfp4_by_line<Casts, stochastic, T>(call, own_rng, tuning);
 }
 
 template <class Casts>

@@ -58,14 +58,16 @@ static SIMT_KERNEL(tile_threads) void find_groups(const int64_t *sizes, int num_
 }
 
 /* Threads load their codes as patches of columns, straight from memory. The tile's 512 scales are swizzled on their way
- * to shared memory. w exists only in registers. */
-template <class Casts>
-static SIMT_KERNEL(tile_threads, 2) void requantize_tiles(Lines<uint8_t> q, Fp8 format, Grouped grouped, Lines<bf16> y,
-                                                          Mx<Casts, 8> recipe, Tiling tiling)
+ * to shared memory. The values exist only in registers, and a line at a time, so that four blocks fit a multiprocessor.
+ */
+template <class Casts, bool keeps_values>
+static SIMT_KERNEL(tile_threads, keeps_values ? 2 : 4) void requantize_tiles(Lines<uint8_t> q, Fp8 format,
+                                                                             Grouped grouped, Lines<bf16> y,
+                                                                             Mx<Casts, 8> recipe, Tiling tiling)
 {
     /* These are as they were, but now the compiler knows. */
     q.down = y.down = recipe.q.down = true;
-    recipe.square = grouped.scales.swizzled = false;
+    recipe.rule.as_te = grouped.scales.swizzled = false;
     grouped.swizzled.swizzled = true;
     recipe.format = e4m3();
 
@@ -88,22 +90,31 @@ static SIMT_KERNEL(tile_threads, 2) void requantize_tiles(Lines<uint8_t> q, Fp8 
     barrier();
     const auto own = bit_cast<Values>(load_wide<run_size>(factors + seat.line / mx_block * tile_side + seat.start));
 
-    Patch<Run<float>> w;
-    EACH_LINE (i) {
-        const Values c = Casts::fp8_values(codes.at[i], format);
+    const auto decoded = [&](int i) {
+        Values w = Casts::fp8_values(codes.at[i], format);
         EACH_BELOW (run_size, k)
-            w.at[i].at[k] = bits_of(rounded_product(c.at[k], own.at[k]));
-    }
-    if (y.data) {
+            w.at[k] = rounded_product(w.at[k], own.at[k]);
+        return w;
+    };
+    if constexpr (keeps_values) {
         Patch<Run<bf16>> narrowed;
         EACH_LINE (i)
-            narrowed.at[i] = run_of<bf16>(values_of<float>(w.at[i]));
+            narrowed.at[i] = run_of<bf16>(decoded(i));
         store_patch<true>(y, place, narrowed);
     }
+    Patch<uint32_t> scale_bytes;
+    Patch<Codes<8>> new_codes;
+    EACH_LINE (i) {
+        const Run<float> w = run_of<float>(decoded(i));
+        Largest amax = largest_of<float, true>(w);
+        amax.merge_lanes(mx_block / run_size);
+        new_codes.at[i] = recipe.template encode<float>(w, recipe.rule.apply(amax, scale_bytes.at[i]));
+    }
     recipe.q.data += group.first_row * recipe.q.pitch;
-    recipe.scales = grouped.of_columns(group);
     place.start -= group.first_row;
-    recipe.template take<float>(w, Site{place, 0, seat, nullptr});
+    store_patch<true>(recipe.q, place, new_codes);
+    if (place.start % mx_block == 0)
+        grouped.of_columns(group).store(place.line, unsigned(place.start) / mx_block, scale_bytes);
 }
 
 /* The third separate step: both arrays of scales, from their plain layouts. A thread moves 4 bytes of one of them. */
@@ -148,14 +159,15 @@ static Mx<Casts, 8> column_recipe(Call &call, bool as_te)
 }
 
 template <class Casts>
-static void requantize_fused(Call &call, bool as_te, const Tuning &tuning)
+static void requantize_fused(Call &call, const Tuning &tuning)
 {
     const Grouped grouped = find_bands(call);
     const Tiling tiling(call, false, true, true, tuning);
     const Lines<bf16> y = call.has("y") ? Lines<bf16>(call.matrix<bf16>("y"), true) : Lines<bf16>{};
-    call.launch(requantize_tiles<Casts>, {tiling.count, tile_threads, tile_blocks * tile_side * sizeof(float)},
+    call.launch(y.data ? requantize_tiles<Casts, true> : requantize_tiles<Casts, false>,
+                {tiling.count, tile_threads, tile_blocks * tile_side * sizeof(float)},
                 code_lines(call, Direction::row, 8, true), fp8_format(call), grouped, y,
-                column_recipe<Casts>(call, as_te), tiling);
+                column_recipe<Casts>(call, false), tiling);
 }
 
 /* Dequantizes to bf16, quantizes the columns, and swizzles. That is the contract `te_fast`. */

@@ -77,7 +77,10 @@ template <bool keeps_nan>
 SIMT_DEVICE uint32_t larger_sizes(float, uint32_t a, uint32_t b)
 {
     const float x = fabsf(bit_cast<float>(a)), y = fabsf(bit_cast<float>(b));
-    return keeps_nan ? max(a & INT32_MAX, b & INT32_MAX) : bit_cast<uint32_t>(fmaxf(x, y));
+    float larger = fmaxf(x, y);
+    if constexpr (keeps_nan)
+        asm("max.NaN.f32 %0, %1, %2;" : "=f"(larger) : "f"(x), "f"(y));
+    return bit_cast<uint32_t>(larger);
 }
 
 template <bool keeps_nan, class T>
