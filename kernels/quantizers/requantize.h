@@ -62,7 +62,7 @@ static SIMT_KERNEL(tile_threads) void find_groups(const int64_t *sizes, int num_
  */
 template <class Casts, bool keeps_values>
 static SIMT_KERNEL(tile_threads, keeps_values ? 2 : 4) void requantize_tiles(Lines<uint8_t> q, Fp8 format,
-                                                                             Grouped grouped, Lines<bf16> y,
+                                                                             Grouped grouped, [[maybe_unused]] Lines<bf16> y,
                                                                              Mx<Casts, 8> recipe, Tiling tiling)
 {
     /* These are as they were, but now the compiler knows. */
