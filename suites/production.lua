@@ -39,6 +39,7 @@ sweep {
 -- GPT-2 small and XL; then the small one on a batch of 64 sequences of 1024.
 sweep { op = "layer_norm", rows = tokens, hidden = { 768, 1600 } }
 sweep { op = "layer_norm", rows = 8 * tokens, hidden = 768 }
+sweep { op = "layer_norm", rows = 4 * tokens, hidden = 4096 }
 
 sweep {
   op = "swiglu",
@@ -77,10 +78,16 @@ local function quantizer(op, spec)
   spec.op, spec.rows, spec.cols = op, 16384, 8192
   sweep(spec)
 end
-quantizer("fp8_quantize", { scaling = { "current", "delayed", "1x128", "128x128" } })
+local scalings = { "current", "delayed", "1x128", "128x128" }
+quantizer("fp8_quantize", { scaling = scalings, direction = { "row", "both" } })
+quantizer("fp8_quantize", { scaling = { "1x128", "128x128" }, pow2 = false })
 for _, op in ipairs { "mxfp8_quantize", "mxfp4_quantize", "nvfp4_quantize" } do
   quantizer(op, {})
   quantizer(op, { direction = "both", swizzle = true })
 end
-quantizer("dequantize", { scheme = { "mxfp8", "nvfp4" } })
+for _, mode in ipairs { "block_2d", "row_scaled", "rht", "stochastic" } do
+  quantizer("nvfp4_quantize", { direction = "both", swizzle = true, [mode] = true })
+end
+quantizer("nvfp4_quantize", { direction = "both", swizzle = true, stochastic = true, rbits = false, rht = { false, true } })
+quantizer("dequantize", { scheme = { "mxfp8", "nvfp4" }, direction = { "row", "col" } })
 quantizer("group_requantize", { groups = 32 })

@@ -62,11 +62,11 @@ static SIMT_KERNEL(tile_threads) void find_groups(const int64_t *sizes, int num_
  */
 template <class Casts, bool keeps_values>
 static SIMT_KERNEL(tile_threads, keeps_values ? 2 : 4) void requantize_tiles(Lines<uint8_t> q, Fp8 format,
-                                                                             Grouped grouped, [[maybe_unused]] Lines<bf16> y,
+                                                                             Grouped grouped, Lines<bf16> y,
                                                                              Mx<Casts, 8> recipe, Tiling tiling)
 {
     /* These are as they were, but now the compiler knows. */
-    q.down = y.down = recipe.q.down = true;
+    q.down = recipe.q.down = true;
     recipe.rule.as_te = grouped.scales.swizzled = false;
     grouped.swizzled.swizzled = true;
     recipe.format = e4m3();
@@ -97,6 +97,7 @@ static SIMT_KERNEL(tile_threads, keeps_values ? 2 : 4) void requantize_tiles(Lin
         return w;
     };
     if constexpr (keeps_values) {
+        y.down = true;
         Patch<Run<bf16>> narrowed;
         EACH_LINE (i)
             narrowed.at[i] = run_of<bf16>(decoded(i));
