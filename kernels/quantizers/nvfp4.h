@@ -280,7 +280,8 @@ static void nvfp4_by_line(Call &call, bool own_rng, const Tuning &tuning)
         Nvfp4Set set = nvfp4_set(call, direction, own_rng);
         const int lines = set.q.count,
                   bands = direction == Direction::row ? tiling.across : tiling.count / tiling.across;
-        measures.at[i] = {.partials = call.scratch<float>(int64_t(bands) * lines), .num_lines = lines};
+        measures.at[i].partials = call.scratch<float>(int64_t(bands) * lines);
+        measures.at[i].num_lines = lines;
         summaries[i] = {
             {measures.at[i].partials, bands, call.scratch<Nvfp4Factors>(lines), TensorScale::of(call, direction)},
             lines};
