@@ -88,6 +88,8 @@ end
 for _, mode in ipairs { "block_2d", "row_scaled", "rht", "stochastic" } do
   quantizer("nvfp4_quantize", { direction = "both", swizzle = true, [mode] = true })
 end
-quantizer("nvfp4_quantize", { direction = "both", swizzle = true, stochastic = true, rbits = false, rht = { false, true } })
+for _, rht in ipairs { false, true } do
+  quantizer("nvfp4_quantize", { direction = "both", swizzle = true, stochastic = true, rbits = false, rht = rht })
+end
 quantizer("dequantize", { scheme = { "mxfp8", "nvfp4" }, direction = { "row", "col" } })
 quantizer("group_requantize", { groups = 32 })

@@ -105,7 +105,15 @@ static SIMT_KERNEL(tile_threads, sizeof(T) == 2 ? 4 : 2) void decode_columns(Dec
     const Place place = corner.flipped() + seat;
     decoder.y.down = true; /* as it was, but now the compiler knows */
     const Patch<Codes<bits>> codes = load_patch<Codes<bits>, bits == 8>(decoder.q, in_bytes<bits>(place));
-    const Patch<float> factors = decoder.decoding.template factors<Casts>(decoder.decoding.load(place));
+    const Decoding::Loaded scales = decoder.decoding.load(place);
+    if (const int block = int(block_idx()) + 4 * tiling.ahead; bits == 4 && block < tiling.count) {
+        const Place later = tiling.corner(block).flipped() + Place{thread_idx() % tile_side, 0};
+        if (later.line < decoder.y.count)
+            prefetch(thread_idx() < tile_side
+                         ? decoder.q.at(in_bytes<bits>(later))
+                         : decoder.decoding.bytes.at(later.line, later.start >> decoder.decoding.log_block));
+    }
+    const Patch<float> factors = decoder.decoding.template factors<Casts>(scales);
     Patch<Run<T>> y;
     EACH_LINE (i)
         y.at[i] = decoder.decode(codes.at[i], factors.at[i]);

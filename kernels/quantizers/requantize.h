@@ -1,5 +1,4 @@
-/* group_requantize, fused and as its three separate steps. Sizes are multiples of 128, so a tile lies in one group. A
- * small kernel first tells each band of 128 rows which that is. */
+/* group_requantize, fused and as its three separate steps. Sizes are multiples of 128, so a tile lies in one group. */
 #pragma once
 
 #include "quantizers/dequantize.h"
@@ -16,8 +15,8 @@ constexpr int tile_blocks = tile_side / mx_block;
 
 /* The tensors that are not codes or y. */
 struct Grouped {
-    const Group *groups; /* of each band */
-    Gate gate;           /* closed for the spare rows */
+    const int64_t *sizes;
+    int num_groups;
     Scales<uint8_t> scales, swizzled;
     uint8_t *scale_col;
 
@@ -31,30 +30,37 @@ struct Grouped {
         tiles.num_blocks = group.rows / mx_block;
         return tiles;
     }
+
+    /* The first warp looks, each lane in a stretch of the sizes. One leaves the row's group, or none if it is spare. */
+    SIMT_DEVICE void find(int row, Group *found) const
+    {
+        if (thread_idx() >= warp_size())
+            return;
+        const int stretch = (num_groups + warp_size() - 1) / warp_size(), first = thread_idx() * stretch;
+        const int end = Min{}(first + stretch, num_groups);
+        int total = 0, first_row = 0;
+        for (int i = first; i < end; i++)
+            total += int(sizes[i]);
+        for (int distance = 1; distance < warp_size(); distance *= 2) {
+            const int others = int(shuffle_xor(uint32_t(total), distance));
+            first_row += thread_idx() & distance ? others : 0;
+            total += others;
+        }
+        for (int i = first; i < end && first_row <= row; first_row += int(sizes[i++]))
+            if (row < first_row + sizes[i])
+                *found = {first_row, int(sizes[i])};
+        if (row >= total && thread_idx() == 0)
+            *found = {0, 0};
+    }
 };
 
-/* A thread for each band, which walks all the sizes. */
-static SIMT_KERNEL(tile_threads) void find_groups(const int64_t *sizes, int num_groups, Group *groups, float *spare,
-                                                  int num_bands)
+/* For the separate steps, a block to each band of 128 rows. Their gate is closed for the spare ones. */
+static SIMT_KERNEL(tile_threads) void find_groups(Grouped grouped, Group *groups, float *spare)
 {
-    const int band = int(block_idx()) * tile_threads + thread_idx();
-    int *staged = static_cast<int *>(shared_memory());
-    Group found = {0, 0};
-    int first_row = 0;
-    for (int first = 0; first < num_groups; first += tile_threads) {
-        staged[thread_idx()] = first + thread_idx() < num_groups ? int(sizes[first + thread_idx()]) : 0;
-        barrier();
-        for (int i = 0; i < Min{}(tile_threads, num_groups - first); i++) {
-            if (unsigned(band * tile_side - first_row) < unsigned(staged[i]))
-                found = {first_row, staged[i]};
-            first_row += staged[i];
-        }
-        barrier();
-    }
-    if (band < num_bands) {
-        groups[band] = found;
-        spare[band] = found.rows == 0 ? 1 : 0;
-    }
+    grouped.find(int(block_idx()) * tile_side, groups + block_idx());
+    barrier();
+    if (thread_idx() == 0)
+        spare[block_idx()] = groups[block_idx()].rows == 0 ? 1 : 0;
 }
 
 /* Threads load their codes as patches of columns, straight from memory. The tile's 512 scales are swizzled on their way
@@ -73,21 +79,23 @@ static SIMT_KERNEL(tile_threads, keeps_values ? 2 : 4) void requantize_tiles(Lin
 
     const Place corner = tiling.corner(int(block_idx())), seat = seat_across();
     Place place = corner.flipped() + seat;
-    const Group group = grouped.groups[corner.line / tile_side];
     const int row = thread_idx() / 2, block = thread_idx() % 2 * 2;
     const uint8_t *from = grouped.scales.at(corner.line + row, corner.start / mx_block + block);
     const uint8_t bytes[] = {from[0], from[1]};
     const Patch<Codes<8>> codes = load_patch<Codes<8>, true>(q, place);
     prefetch_tile(q.crossed(), tiling);
-    if (group.rows == 0)
-        return;
 
     float *factors = static_cast<float *>(shared_memory());
-    EACH_BELOW (2, i) {
-        grouped.swizzled.at(corner.line + row, corner.start / mx_block + block)[i] = bytes[i];
+    Group *found = reinterpret_cast<Group *>(factors + tile_blocks * tile_side);
+    grouped.find(corner.line, found);
+    EACH_BELOW (2, i)
         factors[(block + i) * tile_side + row] = e8m0_value(bytes[i]);
-    }
     barrier();
+    const Group group = *found;
+    if (group.rows == 0)
+        return;
+    EACH_BELOW (2, i)
+        grouped.swizzled.at(corner.line + row, corner.start / mx_block + block)[i] = bytes[i];
     const auto own = bit_cast<Values>(load_wide<run_size>(factors + seat.line / mx_block * tile_side + seat.start));
 
     const auto decoded = [&](int i) {
@@ -119,10 +127,11 @@ static SIMT_KERNEL(tile_threads, keeps_values ? 2 : 4) void requantize_tiles(Lin
 }
 
 /* The third separate step: both arrays of scales, from their plain layouts. A thread moves 4 bytes of one of them. */
-static SIMT_KERNEL(tile_threads) void swizzle_scales(Grouped grouped, Scales<uint8_t> by_cols, Tiling tiling)
+static SIMT_KERNEL(tile_threads) void swizzle_scales(Grouped grouped, const Group *groups, Scales<uint8_t> by_cols,
+                                                     Tiling tiling)
 {
     const Place corner = tiling.corner(int(block_idx()));
-    const Group group = grouped.groups[corner.line / tile_side];
+    const Group group = groups[corner.line / tile_side];
     if (group.rows == 0)
         return;
     const int row = corner.line + thread_idx() % tile_side, col = corner.start + thread_idx() % tile_side;
@@ -137,15 +146,10 @@ static SIMT_KERNEL(tile_threads) void swizzle_scales(Grouped grouped, Scales<uin
     store_chunk(to, word);
 }
 
-static inline Grouped find_bands(Call &call)
+inline Grouped grouped_of(Call &call)
 {
-    const int64_t rows = call.integer("rows"), bands = rows / tile_side;
-    Group *groups = call.scratch<Group>(bands);
-    float *spare = call.scratch<float>(bands);
-    call.launch(find_groups, {ceil_div(bands, tile_threads), tile_threads, tile_threads * sizeof(int)},
-                call.data<int64_t>("group_sizes"), int(call.integer("groups")), groups, spare, int(bands));
-    return {groups,
-            {spare, 1},
+    const int64_t rows = call.integer("rows");
+    return {call.data<int64_t>("group_sizes"), int(call.integer("groups")),
             Scales<uint8_t>::plain(call.matrix<uint8_t>("scale")),
             Scales<uint8_t>::tiled(call.data<uint8_t>("scale_swizzled"), rows, call.integer("cols") / mx_block),
             call.data<uint8_t>("scale_col")};
@@ -162,11 +166,11 @@ static Mx<Casts, 8> column_recipe(Call &call, bool as_te)
 template <class Casts>
 static void requantize_fused(Call &call, const Tuning &tuning)
 {
-    const Grouped grouped = find_bands(call);
+    const Grouped grouped = grouped_of(call);
     const Tiling tiling(call, false, true, true, tuning);
     const Lines<bf16> y = call.has("y") ? Lines<bf16>(call.matrix<bf16>("y"), true) : Lines<bf16>{};
     call.launch(y.data ? requantize_tiles<Casts, true> : requantize_tiles<Casts, false>,
-                {tiling.count, tile_threads, tile_blocks * tile_side * sizeof(float)},
+                {tiling.count, tile_threads, tile_blocks * tile_side * sizeof(float) + sizeof(Group)},
                 code_lines(call, Direction::row, 8, true), fp8_format(call), grouped, y,
                 column_recipe<Casts>(call, false), tiling);
 }
@@ -176,19 +180,24 @@ template <class Casts>
 static void requantize_separately(Call &call, const Tuning &tuning)
 {
     const int64_t rows = call.integer("rows"), cols = call.integer("cols");
-    const Grouped grouped = find_bands(call);
+    const Grouped grouped = grouped_of(call);
+    Group *groups = call.scratch<Group>(rows / tile_side);
+    float *spare = call.scratch<float>(rows / tile_side);
+    const Gate gate = {spare, 1};
+    call.launch(find_groups, {rows / tile_side, tile_threads}, grouped, groups, spare);
+
     const Matrix<bf16> w =
         call.has("y") ? call.matrix<bf16>("y") : Matrix<bf16>{call.scratch<bf16>(rows * cols), rows, cols, cols};
     const Decoder<Casts, 8, bf16> decoder = {
         code_lines(call, Direction::row, 8), {w, false}, {.bytes = grouped.scales, .log_block = 5}, fp8_format(call)};
     const Tiling by_rows(call, true, false, false, tuning), by_cols(call, false, true, true, tuning);
-    call.launch(decode_rows<Casts, 8, bf16>, {by_rows.count, by_rows.threads}, decoder, by_rows, grouped.gate);
+    call.launch(decode_rows<Casts, 8, bf16>, {by_rows.count, by_rows.threads}, decoder, by_rows, gate);
 
     Mx<Casts, 8> recipe = column_recipe<Casts>(call, true);
     recipe.scales =
         Scales<uint8_t>::plain({call.scratch<uint8_t>(rows / mx_block * cols), rows / mx_block, cols, cols}, true);
-    launch_tiles(call, w, by_cols, grouped.gate, Recipes<Mx<Casts, 8>>{{recipe, recipe}});
-    call.launch(swizzle_scales, {by_cols.count, tile_threads}, grouped, recipe.scales, by_cols);
+    launch_tiles(call, w, by_cols, gate, Recipes<Mx<Casts, 8>>{{recipe, recipe}});
+    call.launch(swizzle_scales, {by_cols.count, tile_threads}, grouped, groups, recipe.scales, by_cols);
 }
 
 } // namespace quantizers

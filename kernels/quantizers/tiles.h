@@ -18,7 +18,6 @@ constexpr int square_runs = tile_side / run_size, log_square_runs = std::countr_
 struct Tuning {
     int wide_threads = 256; /* of a tile that need not be square */
     int wide_runs = 128;    /* along its lines */
-    int stacked = 8;        /* the most tiles, one below another, that neighbouring blocks take if they take columns */
     int tiles_ahead = 1;    /* for each multiprocessor: how far ahead a block that takes columns prefetches a tile */
 };
 
@@ -165,7 +164,7 @@ struct Tiling {
     int across, count;                 /* tiles in a row of them, and in all */
     uint32_t over_across;              /* times 2^-over_across_shift, and rounded up: it divides any int exactly */
     int over_across_shift;
-    int ahead, log_stacked;
+    int ahead;
     bool backwards = false; /* so that a pass which follows finds its first tiles in the cache */
 
     Tiling(Call &call, bool by_rows, bool by_cols, bool square, const Tuning &tuning)
@@ -184,7 +183,6 @@ struct Tiling {
         over_across_shift = 31 + std::bit_width(unsigned(across - 1));
         over_across = uint32_t(ceil_div(int64_t(1) << over_across_shift, across));
         count = int(height / rows * across);
-        log_stacked = by_cols ? std::countr_zero(uint64_t(height / rows | tuning.stacked)) : 0;
     }
 
     /* Those that the param `direction` names. */
@@ -205,9 +203,8 @@ struct Tiling {
     SIMT_DEVICE Place corner(int block) const
     {
         const unsigned idx = backwards ? count - 1 - block : block;
-        const unsigned stack = idx >> log_stacked,
-                       down = unsigned((uint64_t(stack) * over_across) >> over_across_shift);
-        return {int((((down - stack) << log_stacked) + idx) * rows), int((stack - down * across) * cols)};
+        const unsigned down = unsigned((uint64_t(idx) * over_across) >> over_across_shift);
+        return {int(down * rows), int((idx - down * across) * cols)};
     }
 };
 
