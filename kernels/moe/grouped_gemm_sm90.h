@@ -1,0 +1,25 @@
+/* The products of grouped_gemm.h on Hopper's tensor cores. They are built once, in grouped_gemm_sm90.cu, for bf16 and
+ * f16, and every matrix must be one that fits(). */
+#pragma once
+
+#include "moe/grouped_gemm.h"
+
+namespace moe::hopper
+{
+
+/* Whether the copy engine can move this matrix. */
+template <class T>
+bool fits(const Matrix<T> &m)
+{
+    return (reinterpret_cast<uintptr_t>(m.data) | (m.cols | m.pitch) * sizeof(T)) % sizeof(Words) == 0 &&
+           std::max(m.rows, m.cols) <= max_span;
+}
+
+template <class T>
+struct TensorCoreGemm : GroupedGemm<T> {
+    static void y(Call &call, Groups groups, Matrix<T> y, Matrix<T> x, Matrix<T> weight, Matrix<T> bias = {});
+    static void d_x(Call &call, Groups groups, Matrix<T> d_x, Matrix<T> d_y, Matrix<T> weight);
+    static void d_weight(Call &call, Groups groups, Matrix<T> d_weight, Matrix<T> d_y, Matrix<T> x);
+};
+
+} // namespace moe::hopper
