@@ -12,7 +12,18 @@
 enum { GROUPS, ROWS, K, N, HAS_BIAS, ALIGN };
 enum { X, WEIGHT, BIAS, GROUP_SIZES, D_Y, Y, D_X, D_WEIGHT, D_BIAS };
 enum { AT_PRODUCT, AT_OPERANDS };
-enum { DEFAULT, BIAS_AFTER_ROUND, TF32, HOPPER, FP8_BLOCK, FAST_ACCUM, MXFP8_BLOCK, NVFP4_BLOCK, NVFP4_ROW };
+enum {
+    DEFAULT,
+    BIAS_AFTER_ROUND,
+    TF32,
+    HOPPER,
+    FP8_BLOCK,
+    FP8_BLOCK_F32,
+    FAST_ACCUM,
+    MXFP8_BLOCK,
+    NVFP4_BLOCK,
+    NVFP4_ROW
+};
 
 static const ug_param params[] = {
     [GROUPS] = {"groups", UG_DIM},
@@ -62,6 +73,8 @@ static recipe recipe_of(int contract)
     case FP8_BLOCK:
     case FAST_ACCUM:
         return (recipe){FP8_POW2, 128, true, false, fp8_accumulator(contract == FP8_BLOCK)};
+    case FP8_BLOCK_F32:
+        return (recipe){FP8_F32, 128, true, false, fp8_accumulator(true)};
     case MXFP8_BLOCK:
         return (recipe){MXFP8, 32};
     case NVFP4_BLOCK:
@@ -103,6 +116,7 @@ static const ug_contract contracts[] = {
     [HOPPER] = {"hopper", "default, but only as inexact as the 16-bit sums of an H100 or a B200"},
     [FP8_BLOCK] = {"fp8_block", "E4M3 in blocks of 128, the weight's 128 x 128; each block's sum is promoted to f32",
                    .unfit = needs_128},
+    [FP8_BLOCK_F32] = {"fp8_block_f32", "fp8_block, with scales that need not be powers of two", .unfit = needs_128},
     [FAST_ACCUM] = {"fast_accum", "fp8_block, with the whole sum in the tensor core's 13 bits", .unfit = needs_128},
     [MXFP8_BLOCK] = {"mxfp8", "E4M3 in blocks of 32, with E8M0 scales", .unfit = needs_32},
     [NVFP4_BLOCK] = {"nvfp4", "E2M1 in blocks of 16, the weight's 16 x 16; an amax for each group of each operand",

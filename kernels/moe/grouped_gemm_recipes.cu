@@ -78,6 +78,7 @@ void forward_fp8(Call &call)
 }
 
 const Registration fp8_block{under<Recipe::fp8_block>("portable_fp8_block", "fp8_block")};
+const Registration fp8_block_f32{under<Recipe::fp8_block_f32>("portable_fp8_block_f32", "fp8_block_f32")};
 const Registration mxfp8{under<Recipe::mxfp8>("portable_mxfp8", "mxfp8")};
 const Registration nvfp4{under<Recipe::nvfp4>("portable_nvfp4", "nvfp4")};
 const Registration nvfp4_row{under<Recipe::nvfp4_row>("portable_nvfp4_row", "nvfp4_row")};

@@ -92,7 +92,7 @@ inline Coded given_codes(Call &call, const char *codes, const char *scales, int 
             call.matrix<float>(scales)};
 }
 
-enum class Recipe { fp8_block, mxfp8, nvfp4, nvfp4_row };
+enum class Recipe { fp8_block, fp8_block_f32, mxfp8, nvfp4, nvfp4_row };
 enum class Role { x, weight, d_y };
 
 namespace recipes
@@ -173,12 +173,13 @@ struct Scaling {
     float multiplier, scale;
 };
 
-SIMT_DEVICE Scaling scaling_for(Recipe recipe, float amax, float outer_amax)
+SIMT_DEVICE Scaling scaling_for(Recipe recipe, AnyMatrix::Type type, float amax, float outer_amax)
 {
     using namespace quantizers;
-    if (recipe == Recipe::fp8_block) {
-        const float multiplier =
-            bit_cast<float>(bits_of(amax > 0 ? fminf(448 / amax, largest_f32) : 1) & exponent_mask);
+    if (recipe == Recipe::fp8_block || recipe == Recipe::fp8_block_f32) {
+        const float ratio = amax > 0 ? 448 / amax : 1, most = type == AnyMatrix::Type::bf16 ? 0x1.fep127f : largest_f32;
+        const uint32_t kept = recipe == Recipe::fp8_block ? exponent_mask : ~0u;
+        const float multiplier = bit_cast<float>(bits_of(ratio > largest_f32 ? most : ratio) & kept);
         return {multiplier, 1 / multiplier};
     }
     if (recipe == Recipe::mxfp8) {
@@ -212,7 +213,7 @@ static inline void encode(Call &call, Recipe recipe, AnyMatrix x, Coded q, Bands
     each_cell(call, q.scales.rows, q.scales.cols, [=] SIMT_LAMBDA(int64_t band, int64_t across) {
         const int64_t row = band * q.block_rows, col = across * q.block_cols;
         const Scaling found =
-            scaling_for(recipe, q.scales[band][across], q.amaxes ? q.amax(bands.group_of(row), row, col) : 0);
+            scaling_for(recipe, x.type, q.scales[band][across], q.amaxes ? q.amax(bands.group_of(row), row, col) : 0);
         multipliers[band][across] = found.multiplier;
         q.scales[band][across] = found.scale;
     });
@@ -230,7 +231,7 @@ static inline Coded quantized(Call &call, Recipe recipe, Role role, Lines lines,
 {
     const AnyMatrix x = AnyMatrix::named(call, role == Role::x ? "x" : role == Role::weight ? "weight" : "d_y");
     const bool fp4 = recipe == Recipe::nvfp4 || recipe == Recipe::nvfp4_row;
-    const bool square = role == Role::weight && (recipe == Recipe::fp8_block || recipe == Recipe::nvfp4);
+    const bool square = role == Role::weight && recipe != Recipe::mxfp8 && recipe != Recipe::nvfp4_row;
     const int block = fp4 ? 16 : recipe == Recipe::mxfp8 ? 32 : 128;
     const recipes::Bands bands = {groups, role == Role::weight ? x.rows / groups.count : 0};
 

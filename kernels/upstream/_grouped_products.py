@@ -55,14 +55,23 @@ def dense(out: Tensor, a: Tensor, b: Tensor, bias: Tensor | None, names: tuple[s
         torch.addmm(bias, a, b.t(), out=out)
 
 
-def fp8_blocks(x: Tensor, name: str) -> dict[str, Tensor]:
-    return fp8_in_tiles(x.contiguous(), "e4m3", "128x128" if name == "weight" else "1x128", True, 0.0)
+def dense_tf32(out: Tensor, a: Tensor, b: Tensor, bias: Tensor | None, names: tuple[str, str]) -> None:
+    """The setting is the whole worker's, so it must not outlast the product."""
+    torch.backends.cuda.matmul.allow_tf32 = True
+    try:
+        dense(out, a, b, bias, names)
+    finally:
+        torch.backends.cuda.matmul.allow_tf32 = False
+
+
+def fp8_blocks(x: Tensor, name: str, pow2: bool = True) -> dict[str, Tensor]:
+    return fp8_in_tiles(x.contiguous(), "e4m3", "128x128" if name == "weight" else "1x128", pow2, 0.0)
 
 
 def decoded(x: Tensor, name: str, recipe: str) -> tuple[Tensor, Tensor | float]:
-    """Codes times their blocks' scales, which f32 holds exactly; and each row's f32 scale."""
-    if recipe == "fp8_block":
-        made = fp8_blocks(x, name)
+    """Codes times their blocks' scales, and each row's f32 scale."""
+    if recipe.startswith("fp8_block"):
+        made = fp8_blocks(x, name, recipe == "fp8_block")
         return times_tiles(decode(made["q"], "e4m3"), made["scale"], 128 if name == "weight" else 1, 128), 1.0
     if recipe == "mxfp8":
         made = mx_in_tiles(x.contiguous(), "e4m3", "up")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from importlib import import_module
 from typing import Any
 
 from _lazy import load
@@ -24,10 +23,9 @@ def grouped_mm(state: Any, x: Any, weight: Any, group_sizes: Any) -> Any:
     return state(x, weight.transpose(1, 2), group_sizes.cumsum(0, dtype=group_sizes.dtype))
 
 
-def declare_loop(name: str, make: Callable[[], Any], tf32: bool = False, **declared: Any) -> None:
+def declare_loop(name: str, make: Callable[[], Any], **declared: Any) -> None:
     def prepare(case: Case) -> Any:
         load("_products", "sum_in_f32")()
-        import_module("torch").backends.cuda.matmul.allow_tf32 = tf32
         return make()
 
     @grouped(name=name, prepare=prepare, **declared)
@@ -59,8 +57,7 @@ declare_loop("cublas_loop", loop_of("dense"), backend="cuda")
 declare_loop("torch_loop_cpu", loop_of("dense"), backend="host")
 declare_loop(
     "cublas_loop_tf32",
-    loop_of("dense"),
-    tf32=True,
+    loop_of("dense_tf32"),
     contract="tf32",
     backend="cuda",
     supports=lambda case: case.dtype == "f32" or "TF32 is for f32",
@@ -72,7 +69,7 @@ declare_loop(
     backend="cuda",
     supports=lambda case: "it has no bias" if case.bias else has_blockwise_fp8(case, case.k, case.n),
 )
-for recipe in "fp8_block", "mxfp8", "nvfp4", "nvfp4_row":
+for recipe in "fp8_block", "fp8_block_f32", "mxfp8", "nvfp4", "nvfp4_row":
     declare_loop(f"torch_emulated_{recipe}", emulation_of(recipe), contract=recipe)
 
 

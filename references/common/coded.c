@@ -50,10 +50,12 @@ typedef struct scaling {
     double scale;
 } scaling;
 
-static scaling fp8_scaling(float amax, ug_dtype dtype)
+/* No f16 is small enough for the ratio to overflow. */
+static scaling fp8_scaling(const coded *x, float amax)
 {
-    const float ratio = amax == 0 ? 1 : 448 / amax, on_overflow = dtype == UG_F16 ? 65504 : FLT_MAX;
-    const float multiplier = float_with(float_bits(isinf(ratio) ? on_overflow : ratio) & 0xFF800000);
+    const float ratio = fminf(amax == 0 ? 1 : 448 / amax, FLT_MAX);
+    const float most = ratio == FLT_MAX && x->tensor->dtype == UG_BF16 ? 0x1.fep127F : ratio;
+    const float multiplier = x->how.rule == FP8_POW2 ? float_with(float_bits(most) & 0xFF800000) : most;
     return (scaling){multiplier, 1 / multiplier};
 }
 
@@ -96,9 +98,9 @@ static void find_scales(ug_ref *r, int64_t group)
     for (int64_t i = 0; i < bands * across; i++) {
         if (isinf(amaxes[i]))
             ug_refuse(r, "%s must be finite, and is not in group %lld", search->name, (long long)group);
-        const scaling found = x->how.rule == FP8_POW2 ? fp8_scaling(amaxes[i], x->tensor->dtype)
-                              : x->how.rule == MXFP8  ? mxfp8_scaling(amaxes[i])
-                                                      : nvfp4_scaling(amaxes[i], outer[outer_index(x, i)]);
+        const scaling found = x->how.rule == NVFP4   ? nvfp4_scaling(amaxes[i], outer[outer_index(x, i)])
+                              : x->how.rule == MXFP8 ? mxfp8_scaling(amaxes[i])
+                                                     : fp8_scaling(x, amaxes[i]);
         amaxes[i] = found.multiplier;
         x->scales[first + i] = found.scale;
     }
@@ -130,7 +132,7 @@ void coded_free(coded *x)
 coded given_codes(const ug_tensor *codes, const ug_tensor *scales, int block_rows, int block_cols)
 {
     return (coded){codes,
-                   {FP8_POW2, block_rows, block_cols},
+                   {FP8_F32, block_rows, block_cols},
                    narrow_format_of(UG_E4M3),
                    narrow_values_of(UG_E4M3),
                    .given_scales = scales};

@@ -7,8 +7,8 @@
 
 #include <ulpgate/products.h>
 
-/* Each is the default of that quantizer's own op. */
-typedef enum scale_rule { UNSCALED, FP8_POW2, MXFP8, NVFP4 } scale_rule;
+/* Each is as in that quantizer's own op. */
+typedef enum scale_rule { UNSCALED, FP8_POW2, FP8_F32, MXFP8, NVFP4 } scale_rule;
 
 /* What NVFP4's f32 scale covers, within a group. */
 typedef enum amax_scope { OF_GROUP, OF_ROW, OF_COLUMN } amax_scope;

@@ -114,14 +114,14 @@ static void check_recipe(const char *contract, int side, double large, double sm
     clear(s, "x");
     clear(s, "weight");
     clear(s, "d_y");
+    const double picker = 1.75; /* which every recipe keeps, to f32's precision */
     put(s, "x", 0, large);
     put(s, "x", 1, small);
-    put(s, "weight", 1, 2688.0 / 1024);
-    put(s, "d_y", 0, 2688.0 / 1024);
+    put(s, "weight", 1, picker);
+    put(s, "d_y", 0, picker);
     evaluate(s, UG_FAST);
-    const double picker = side == 16 ? 2688.0 / 1024 : 2.5; /* in E4M3 it is a tie */
-    assert_near(exact_of(s, "y", 0), picker * in_y, 1e-7 * in_y);
-    assert_near(exact_of(s, "d_weight", 1), picker * in_d_weight, 1e-7 * in_d_weight);
+    assert_near(exact_of(s, "y", 0), picker * in_y, 1e-6 * in_y);
+    assert_near(exact_of(s, "d_weight", 1), picker * in_d_weight, 1e-6 * in_d_weight);
     assert_true(budget_of(s, "y", 0) <= (side == 128 ? 3e-3 : 1e-5) * picker * in_y);
     sample_free(s);
 }
@@ -129,6 +129,7 @@ static void check_recipe(const char *contract, int side, double large, double sm
 TEST(each_product_quantizes_along_its_own_sum_and_that_gets_no_budget)
 {
     check_recipe("fp8_block", 128, 448, 0x1.5p-9, 0x1p-9, 0x1.4p-9);
+    check_recipe("fp8_block_f32", 128, 448, 0x1.5p-9, 0x1p-9, 0x1.5p-9);
     check_recipe("mxfp8", 32, 576, 0x1.5p-8, 0x1p-8, 0x1.4p-8);
     check_recipe("nvfp4", 16, 2688, 500, 448, 6 * 80);
     check_recipe("nvfp4_row", 16, 2688, 500, 448, 500);
