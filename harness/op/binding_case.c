@@ -186,12 +186,21 @@ static void let_op_infer(const ug_binding *binding, ug_case *c, const ug_names *
     c->op->infer(c, saved, stated);
 }
 
+static bool has_gradient(const ug_binding *binding, const ug_op *op)
+{
+    for (int t = 0; op->tensors[t].name; t++)
+        if (binding->sources[t] && op->tensors[t].role == UG_GRADIENT)
+            return true;
+    return false;
+}
+
 /* For an op with `dtype_of`. An input that the case lacks is ignored, but no output goes unjudged without a word. */
 static bool check_wanted(const ug_binding *binding, const ug_case *c, int t, ug_error *error)
 {
     const ug_tensor_spec *spec = &c->op->tensors[t];
     const bool wanted = ug_case_dtype(c, t) != UG_NO_DTYPE;
-    if (spec->role == UG_INPUT && wanted && !binding->sources[t] && !spec->ones_if_absent)
+    const bool is_read = spec->role == UG_INPUT || (spec->role == UG_UPSTREAM && has_gradient(binding, c->op));
+    if (is_read && wanted && !binding->sources[t] && !spec->ones_if_absent)
         return ug_fail(error, "an input is missing: %s", spec->name);
     if (ug_is_input(spec) || wanted || !binding->sources[t])
         return true;

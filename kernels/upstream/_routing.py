@@ -11,7 +11,7 @@ from torch.nn.functional import pad
 
 
 def open_groups_only(keys: Tensor, top_k: int, groups: int, top_groups: int) -> Tensor:
-    grouped = keys.unflatten(1, (groups, -1))
+    grouped = keys.reshape(len(keys), groups, -1)
     scores = grouped.topk(top_k // top_groups).values.sum(2)
     closed = torch.ones_like(scores, dtype=torch.bool).scatter(1, scores.topk(top_groups).indices, False)
     return grouped.masked_fill(closed[..., None], -math.inf).flatten(1)

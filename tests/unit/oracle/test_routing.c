@@ -18,11 +18,14 @@ static sample *routed(const char *params, const char *contract, const double *lo
     return s;
 }
 
-static void assert_stored(const sample *s, const char *name, const double *values, double within)
+static void compare_stored(const ug_tensor *stored, const double *values, size_t count, double within)
 {
-    for (int64_t i = 0; i < ug_tensor_count(tensor_of(s, name)); i++)
-        assert_near(ug_tensor_get(tensor_of(s, name), i), values[i], within);
+    assert_int_equal(ug_tensor_count(stored), count);
+    for (size_t i = 0; i < count; i++)
+        assert_near(ug_tensor_get(stored, (int64_t)i), values[i], within);
 }
+
+#define assert_stored(s, name, values, within) compare_stored(tensor_of(s, name), values, UG_COUNT(values), within)
 
 TEST(each_score_has_its_known_values)
 {
