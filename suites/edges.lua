@@ -399,6 +399,7 @@ defect(
 local torchao = { "torchao", "torchao_compile" }
 local torchao_fp8 = { "torchao", "torchao_compile", "torchao_triton" }
 defect(torchao_fp8, { "fp8_quantize/*/zeros", "fp8_quantize/*/tiny" }, "its amax is at least 1e-12, whatever amax_eps")
+defect({ "torchao_triton" }, { "fp8_quantize/*/thresholds" }, "its amax is at least 1e-12, whatever amax_eps")
 defect(torchao_fp8, { "fp8_quantize/*/nans", "fp8_quantize/*/specials" }, "a NaN or an infinity spoils the scale")
 defect(
   torchao,
