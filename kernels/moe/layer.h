@@ -13,6 +13,15 @@ struct LayerProducts {
     Product y, d_x, d_weight;
 };
 
+template <template <class> class Gemm, class T>
+LayerProducts<T> products_of(T /*zero*/)
+{
+    const auto unbiased = [](Call &call, Groups groups, Matrix<T> y, Matrix<T> x, Matrix<T> weight) {
+        Gemm<T>::y(call, groups, y, x, weight);
+    };
+    return {unbiased, Gemm<T>::d_x, Gemm<T>::d_weight};
+}
+
 void prepare_layer(Call &call);
 
 template <class T>

@@ -263,23 +263,14 @@ INSTANTIATE(float);
 namespace
 {
 
-template <class T>
-LayerProducts<T> portable_products(T /*zero*/)
-{
-    const auto y = [](Call &call, Groups groups, Matrix<T> out, Matrix<T> x, Matrix<T> weight) {
-        GroupedGemm<T>::y(call, groups, out, x, weight);
-    };
-    return {y, GroupedGemm<T>::d_x, GroupedGemm<T>::d_weight};
-}
-
 void forward(Call &call)
 {
-    call.dispatch("x", [&](auto zero) { layer_forward(call, portable_products(zero)); });
+    call.dispatch("x", [&](auto zero) { layer_forward(call, products_of<GroupedGemm>(zero)); });
 }
 
 void backward(Call &call)
 {
-    call.dispatch("x", [&](auto zero) { layer_backward(call, portable_products(zero)); });
+    call.dispatch("x", [&](auto zero) { layer_backward(call, products_of<GroupedGemm>(zero)); });
 }
 
 const Registration portable({.op = "moe_mlp",

@@ -2,45 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 from _lazy import load
+from _routing import route
 from torch import Tensor
 from torch.nn.functional import linear, silu
 
 Product = Callable[[Tensor, Tensor, Tensor], Tensor]
-
-
-@dataclass(frozen=True)
-class Router:
-    top_k: int
-    score: str
-    scale: float
-    groups: int
-    top_groups: int
-
-    def __call__(self, logits: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Each token's experts and their probabilities, [tokens, top_k]."""
-        wide = logits.float()
-        scores = wide if self.score == "softmax" else wide.sigmoid() if self.score == "sigmoid" else wide.softmax(-1)
-        keys = scores.detach() if bias is None else scores.detach() + bias
-        if self.top_groups < self.groups:
-            grouped = keys.unflatten(-1, (self.groups, -1))
-            best = grouped.topk(self.top_k // self.top_groups).values.sum(-1).topk(self.top_groups).indices
-            closed = torch.ones_like(grouped[..., 0], dtype=torch.bool).scatter(-1, best, False)
-            keys = grouped.masked_fill(closed[..., None], -torch.inf).flatten(-2)
-        experts = keys.topk(self.top_k).indices
-        probs = scores.gather(-1, experts)
-        if self.score == "softmax":
-            probs = probs.softmax(-1)
-        elif self.score == "sigmoid" and self.top_k > 1:
-            probs = probs / (probs.sum(-1, keepdim=True) + 1e-20)
-        return experts, (probs * self.scale).to(logits.dtype)
-
-
-def map_of(experts: Tensor, count: int) -> Tensor:
-    return experts.new_zeros(len(experts), count, dtype=torch.uint8).scatter(-1, experts, 1)
 
 
 class Spread(torch.autograd.Function):
@@ -86,7 +57,7 @@ def weighted_gate(projected: Tensor, probs: Tensor) -> Tensor:
 class Layer:
     """Rows sorted by expert, two products round a gate in f32, and each token's sum in f32."""
 
-    router: Router
+    params: dict[str, Any]
     product: Product
     gate: Callable[[Tensor, Tensor], Tensor] = weighted_gate
     router_t: bool = False
@@ -96,11 +67,11 @@ class Layer:
         self, x: Tensor, router_weight: Tensor, weight1: Tensor, weight2: Tensor, bias: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         logits = linear(x, router_weight) if self.router_t else linear(x.float(), router_weight.float())
-        experts, probs = self.router(logits, bias)
-        routing_map = map_of(experts, len(router_weight))
+        probs, routing_map = route(logits, bias, self.params)
+        experts = routing_map.view(torch.uint8).topk(self.params["top_k"], sorted=False).indices
         order = experts.flatten().argsort(stable=True)
-        row_token, token_rows, sizes = order // self.router.top_k, order.argsort().view_as(experts), routing_map.sum(0)
-        row_probs = probs.flatten().gather(0, order).float()
+        row_token, token_rows, sizes = order // experts.shape[1], order.argsort().view_as(experts), routing_map.sum(0)
+        row_probs = probs.gather(1, experts).flatten().gather(0, order).float()
 
         projected = self.product(Spread.apply(x, row_token, token_rows), weight1, sizes)  # type: ignore[no-untyped-call]
         gated = self.gate(projected, torch.ones_like(row_probs) if self.probs_after else row_probs)
@@ -113,7 +84,7 @@ class Layer:
 class MegatronLayer:
     """The steps of its MoELayer on one rank with moe_router_dtype fp32, where TransformerEngine is absent."""
 
-    router: Router
+    params: dict[str, Any]
     fused_gate: bool
 
     def gate(self, projected: Tensor, probs: Tensor) -> Tensor:
@@ -126,7 +97,7 @@ class MegatronLayer:
     def __call__(
         self, x: Tensor, router_weight: Tensor, weight1: Tensor, weight2: Tensor, bias: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        how, utils = self.router, load("megatron.core.transformer.moe.moe_utils", "__dict__")
+        how, utils = SimpleNamespace(**self.params), load("megatron.core.transformer.moe.moe_utils", "__dict__")
         probs, routing_map = utils["topk_routing_with_score_function"](
             utils["router_gating_linear"](x.contiguous(), router_weight, None, torch.float32),
             how.top_k,
@@ -140,7 +111,7 @@ class MegatronLayer:
         rows, row_probs, row_token, *_ = utils["permute"](x, routing_map, probs, num_out_tokens=len(x) * how.top_k)
         sizes = routing_map.sum(0).cpu()
         rows = looped_product(self.gate(looped_product(rows, weight1, sizes), row_probs), weight2, sizes)
-        return utils["unpermute"](rows, row_token, x.shape), routing_map.to(torch.uint8)
+        return utils["unpermute"](rows, row_token, x.shape), routing_map
 
 
 class QwenLayer:
@@ -162,4 +133,4 @@ class QwenLayer:
         _, probs, experts = torch.func.functional_call(self.block.gate, {"weight": router_weight}, (x,))
         weights = {"gate_up_proj": weight1, "down_proj": weight2}
         y = torch.func.functional_call(self.block.experts, weights, (x, experts, probs))
-        return y, map_of(experts, len(router_weight))
+        return y, experts.new_zeros(len(x), len(router_weight), dtype=torch.bool).scatter(1, experts, True)

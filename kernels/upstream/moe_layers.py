@@ -12,9 +12,10 @@ declare = partial(kernel, "moe_mlp")
 formula = partial(load, "_moe_layer")
 
 
-def router_of(case: Case) -> Any:
+def strict(name: str, *arguments: Any, **keywords: Any) -> Any:
+    """A layer whose products sum in f32."""
     load("_products", "sum_in_f32")()
-    return formula("Router")(case.top_k, case.score, case.scale, case.groups, case.top_groups)
+    return formula(name)(*arguments, **keywords)
 
 
 def layer(state: Any, x: Any, router_weight: Any, weight1: Any, weight2: Any, expert_bias: Any, **params: Any) -> Any:
@@ -22,7 +23,7 @@ def layer(state: Any, x: Any, router_weight: Any, weight1: Any, weight2: Any, ex
 
 
 def looped(**ways: bool) -> Callable[[Case], Any]:
-    return lambda case: formula("Layer")(router_of(case), formula("looped_product"), **ways)
+    return lambda case: strict("Layer", case.params, formula("looped_product"), **ways)
 
 
 declare(name="torch_loop", prepare=looped())(layer)
@@ -40,7 +41,7 @@ def prepare_grouped(case: Case) -> Any:
     """A timed case has its gate compiled, as a model would."""
     gate = formula("weighted_gate")
     gate = load("_compiling", "compiled")(gate, case) if case.timed and case.backend == "cuda" else gate
-    return formula("Layer")(router_of(case), formula("grouped_product"), gate)
+    return strict("Layer", case.params, formula("grouped_product"), gate)
 
 
 declare(name="torch_grouped", supports=can_group, prepare=prepare_grouped)(layer)
@@ -48,7 +49,7 @@ declare(name="torch_grouped", supports=can_group, prepare=prepare_grouped)(layer
 
 def prepare_megatron(case: Case) -> Any:
     load("megatron.core.transformer.moe.moe_utils", "permute")
-    return formula("MegatronLayer")(router_of(case), fused_gate=case.backend == "cuda")
+    return strict("MegatronLayer", case.params, fused_gate=case.backend == "cuda")
 
 
 declare(name="megatron", contract="unfused", packages="megatron-core", unrepeatable="y d_x", prepare=prepare_megatron)(
@@ -67,8 +68,7 @@ def is_qwen(case: Case) -> bool | str:
 
 
 def prepare_qwen(case: Case) -> Any:
-    load("_products", "sum_in_f32")()
-    return formula("QwenLayer")(case.hidden, case.ffn, case.experts, case.top_k, case.score)
+    return strict("QwenLayer", case.hidden, case.ffn, case.experts, case.top_k, case.score)
 
 
 @declare(name="transformers", contract="eager", packages="transformers", supports=is_qwen, prepare=prepare_qwen)
