@@ -27,10 +27,31 @@ struct Shape {
     const int32_t *cu_seqlens;
 };
 
-template <class T>
+/* A matrix of the case's dtype. That is chosen at run time, since the steps wait on each other and not on a branch. */
+struct Rows {
+    enum Format { in_bf16, in_f16, in_f32 } format;
+    void *data;
+    int64_t pitch;
+
+    template <class Body>
+    SIMT_DEVICE auto with_row(int64_t row, Body body) const
+    {
+        if (format == in_bf16)
+            return body(static_cast<bf16 *>(data) + row * pitch);
+        if (format == in_f16)
+            return body(static_cast<f16 *>(data) + row * pitch);
+        return body(static_cast<float *>(data) + row * pitch);
+    }
+
+    SIMT_DEVICE void set(int64_t row, int col, float x) const
+    {
+        with_row(row, [&](auto *to) { to[col] = narrow<std::remove_pointer_t<decltype(to)>>(x); });
+    }
+};
+
 struct Inputs {
     Shape shape;
-    Matrix<T> query, key, value, d_y;
+    Rows query, key, value, d_y;
     Matrix<float> beta, g, initial_state, d_final_state;
 };
 
@@ -70,10 +91,14 @@ struct Place {
                 to[(i * team_size + rank) * step] = x.at[i];
     }
 
-    template <class T>
-    SIMT_DEVICE float own(const T *elements) const
+    SIMT_DEVICE Line load(const Rows &rows, int64_t row, int size) const
     {
-        return live ? widen(elements[line]) : 0;
+        return rows.with_row(row, [&](const auto *from) { return load(from, size); });
+    }
+
+    SIMT_DEVICE float own(const Rows &rows, int64_t row) const
+    {
+        return live ? rows.with_row(row, [&](const auto *from) { return widen(from[line]); }) : 0;
     }
 
     SIMT_DEVICE bool leads() const
@@ -132,23 +157,22 @@ SIMT_DEVICE Line load_row(const Shape &shape, const Place &at, Matrix<float> sta
 }
 
 /* Gives y and the final state, or else the deltas. */
-template <class T>
 SIMT_KERNEL(block_threads)
-void columns_forward(Inputs<T> in, int team_size, Matrix<T> y, Matrix<float> final_state, Matrix<float> deltas)
+void columns_forward(Inputs in, int team_size, Rows y, Matrix<float> final_state, Matrix<float> deltas)
 {
     const Shape &shape = in.shape;
     const Place at(shape, team_size, shape.value_dim);
     Line state = load_column(shape, at, in.initial_state);
     for (int64_t token = at.begin; token < at.end; token++) {
         const int64_t row = token * shape.heads + at.head;
-        const Line key = at.load(in.key[row], shape.key_dim);
+        const Line key = at.load(in.key, row, shape.key_dim);
         state = times(state, simt::exp(in.g[token][at.head]));
-        const float delta = at.own(in.value[row]) - at.dot(state, key);
+        const float delta = at.own(in.value, row) - at.dot(state, key);
         state = plus(state, rounded_product(in.beta[token][at.head], delta), key);
         if (y.data) {
-            const float read = at.dot(state, at.load(in.query[row], shape.key_dim));
+            const float read = at.dot(state, at.load(in.query, row, shape.key_dim));
             if (at.leads())
-                y[row][at.line] = narrow<T>(shape.scale * read);
+                y.set(row, at.line, shape.scale * read);
         } else if (at.leads()) {
             deltas[row][at.line] = delta;
         }
@@ -156,23 +180,22 @@ void columns_forward(Inputs<T> in, int team_size, Matrix<T> y, Matrix<float> fin
     store_column(shape, at, final_state, state);
 }
 
-template <class T>
 SIMT_KERNEL(block_threads)
-void columns_backward(Inputs<T> in, int team_size, Matrix<T> d_value, Matrix<float> d_initial_state, Matrix<float> ms)
+void columns_backward(Inputs in, int team_size, Rows d_value, Matrix<float> d_initial_state, Matrix<float> ms)
 {
     const Shape &shape = in.shape;
     const Place at(shape, team_size, shape.value_dim);
     Line gradient = load_column(shape, at, in.d_final_state);
     for (int64_t token = at.end - 1; token >= at.begin; token--) {
         const int64_t row = token * shape.heads + at.head;
-        const Line key = at.load(in.key[row], shape.key_dim);
-        const float d_y = rounded_product(shape.scale, at.own(in.d_y[row]));
-        gradient = plus(gradient, d_y, at.load(in.query[row], shape.key_dim));
+        const Line key = at.load(in.key, row, shape.key_dim);
+        const float d_y = rounded_product(shape.scale, at.own(in.d_y, row));
+        gradient = plus(gradient, d_y, at.load(in.query, row, shape.key_dim));
         const float m = at.dot(gradient, key), beta_m = rounded_product(in.beta[token][at.head], m);
         gradient = times(plus(gradient, -beta_m, key), simt::exp(in.g[token][at.head]));
         if (at.leads()) {
             ms[row][at.line] = m;
-            d_value[row][at.line] = narrow<T>(beta_m);
+            d_value.set(row, at.line, beta_m);
         }
     }
     store_column(shape, at, d_initial_state, gradient);
@@ -185,42 +208,39 @@ struct Scratch {
 };
 
 /* Takes a row of S from before the token to after it. */
-template <class T>
-SIMT_DEVICE Line advance(const Inputs<T> &in, const Scratch &scratch, const Place &at, int64_t token, const Line &state)
+SIMT_DEVICE Line advance(const Inputs &in, const Scratch &scratch, const Place &at, int64_t token, const Line &state)
 {
     const int64_t row = token * in.shape.heads + at.head;
     const Line written = times(at.load(scratch.deltas[row], in.shape.value_dim), in.beta[token][at.head]);
-    return plus(times(state, simt::exp(in.g[token][at.head])), at.own(in.key[row]), written);
+    return plus(times(state, simt::exp(in.g[token][at.head])), at.own(in.key, row), written);
 }
 
 /* Takes a row of D back over the token, given that row of S from before it. */
-template <class T>
-SIMT_DEVICE Line retreat(const Inputs<T> &in, const Scratch &scratch, const Place &at, int64_t token, const Line &state,
-                         Line gradient, Matrix<T> d_query, Matrix<T> d_key)
+SIMT_DEVICE Line retreat(const Inputs &in, const Scratch &scratch, const Place &at, int64_t token, const Line &state,
+                         Line gradient, Rows d_query, Rows d_key)
 {
     const int64_t row = token * in.shape.heads + at.head;
     const int cols = in.shape.value_dim;
-    const float beta = in.beta[token][at.head], decay = simt::exp(in.g[token][at.head]), key = at.own(in.key[row]);
+    const float beta = in.beta[token][at.head], decay = simt::exp(in.g[token][at.head]), key = at.own(in.key, row);
     const Line delta = at.load(scratch.deltas[row], cols), m = at.load(scratch.ms[row], cols);
-    const Line d_y = at.load(in.d_y[row], cols), before = times(state, decay);
+    const Line d_y = at.load(in.d_y, row, cols), before = times(state, decay);
 
     const float by_query = at.dot(plus(before, key, times(delta, beta)), d_y);
-    gradient = plus(gradient, at.own(in.query[row]), times(d_y, in.shape.scale));
+    gradient = plus(gradient, at.own(in.query, row), times(d_y, in.shape.scale));
     const float by_key = at.dot(gradient, delta) - at.dot(before, m);
     gradient = plus(gradient, -key, times(m, beta));
     const float by_decay = at.dot(gradient, before);
     if (at.leads()) {
-        d_query[row][at.line] = narrow<T>(in.shape.scale * by_query);
-        d_key[row][at.line] = narrow<T>(beta * by_key);
+        d_query.set(row, at.line, in.shape.scale * by_query);
+        d_key.set(row, at.line, beta * by_key);
         scratch.d_g_parts[row][at.line] = by_decay;
     }
     return times(gradient, decay);
 }
 
 /* A thread reads back only the checkpoints that it wrote. */
-template <class T>
 SIMT_KERNEL(block_threads)
-void rows_backward(Inputs<T> in, int team_size, Scratch scratch, Matrix<T> d_query, Matrix<T> d_key)
+void rows_backward(Inputs in, int team_size, Scratch scratch, Rows d_query, Rows d_key)
 {
     const Shape &shape = in.shape;
     const Place at(shape, team_size, shape.key_dim);
@@ -262,14 +282,27 @@ SIMT_KERNEL(block_threads) void sum_gates(Scratch scratch, int team_size, Matrix
     }
 }
 
-template <class T>
-Matrix<T> optional(Call &call, const char *name)
+Matrix<float> optional(Call &call, const char *name)
 {
-    return call.has(name) ? call.matrix<T>(name) : Matrix<T>{};
+    return call.has(name) ? call.matrix<float>(name) : Matrix<float>{};
 }
 
-template <class T>
-Inputs<T> inputs_of(Call &call)
+Rows rows_of(Call &call, const char *name)
+{
+    Rows rows = {};
+    if (call.has(name))
+        call.dispatch(name, [&](auto zero) {
+            using T = decltype(zero);
+            const Matrix<T> matrix = call.matrix<T>(name);
+            rows = {is_same_v<T, bf16>  ? Rows::in_bf16
+                    : is_same_v<T, f16> ? Rows::in_f16
+                                        : Rows::in_f32,
+                    matrix.data, matrix.pitch};
+        });
+    return rows;
+}
+
+Inputs inputs_of(Call &call)
 {
     const bool packed = call.has("cu_seqlens");
     const int key_dim = int(call.integer("key_dim"));
@@ -281,14 +314,14 @@ Inputs<T> inputs_of(Call &call)
                          call.real("scale") != 0 ? call.real("scale") : float(1 / std::sqrt(double(key_dim))),
                          packed ? call.data<int32_t>("cu_seqlens") : nullptr};
     return {shape,
-            call.matrix<T>("query"),
-            call.matrix<T>("key"),
-            call.matrix<T>("value"),
-            optional<T>(call, "d_y"),
+            rows_of(call, "query"),
+            rows_of(call, "key"),
+            rows_of(call, "value"),
+            rows_of(call, "d_y"),
             call.matrix<float>("beta"),
             call.matrix<float>("g"),
-            optional<float>(call, "initial_state"),
-            optional<float>(call, "d_final_state")};
+            optional(call, "initial_state"),
+            optional(call, "d_final_state")};
 }
 
 Teams teams_for(int length)
@@ -314,38 +347,32 @@ void prepare(Call &call)
 
 void forward(Call &call)
 {
-    call.dispatch("query", [&](auto zero) {
-        using T = decltype(zero);
-        const Inputs<T> in = inputs_of<T>(call);
-        const Teams teams = teams_for(in.shape.key_dim);
-        call.launch(columns_forward<T>, grid_of(in.shape, teams, in.shape.value_dim), in, teams.size,
-                    call.matrix<T>("y"), optional<float>(call, "final_state"), {});
-    });
+    const Inputs in = inputs_of(call);
+    const Teams teams = teams_for(in.shape.key_dim);
+    call.launch(columns_forward, grid_of(in.shape, teams, in.shape.value_dim), in, teams.size, rows_of(call, "y"),
+                optional(call, "final_state"), {});
 }
 
 void backward(Call &call)
 {
     if (!call.has("d_y"))
         return;
-    call.dispatch("query", [&](auto zero) {
-        using T = decltype(zero);
-        const Inputs<T> in = inputs_of<T>(call);
-        const Shape &shape = in.shape;
-        const int64_t rows = in.key.rows, slots = in.g.rows / segment + shape.sequences;
-        const Scratch scratch = {scratch_rows(call, rows, shape.value_dim), scratch_rows(call, rows, shape.value_dim),
-                                 scratch_rows(call, rows, shape.key_dim),
-                                 scratch_rows(call, slots * shape.heads * shape.key_dim, shape.value_dim)};
-        const Teams down = teams_for(shape.key_dim), across = teams_for(shape.value_dim);
-        const Teams both = teams_for(std::max(shape.key_dim, shape.value_dim));
-        const Grid columns = grid_of(shape, down, shape.value_dim);
-        call.launch(columns_forward<T>, columns, in, down.size, {}, {}, scratch.deltas);
-        call.launch(columns_backward<T>, columns, in, down.size, call.matrix<T>("d_value"),
-                    optional<float>(call, "d_initial_state"), scratch.ms);
-        call.launch(rows_backward<T>, grid_of(shape, across, shape.key_dim), in, across.size, scratch,
-                    call.matrix<T>("d_query"), call.matrix<T>("d_key"));
-        call.launch(sum_gates, both.grid(rows), scratch, both.size, call.matrix<float>("d_beta"),
-                    call.matrix<float>("d_g"));
-    });
+    const Inputs in = inputs_of(call);
+    const Shape &shape = in.shape;
+    const int64_t rows = in.g.rows * shape.heads, slots = in.g.rows / segment + shape.sequences;
+    const Scratch scratch = {scratch_rows(call, rows, shape.value_dim), scratch_rows(call, rows, shape.value_dim),
+                             scratch_rows(call, rows, shape.key_dim),
+                             scratch_rows(call, slots * shape.heads * shape.key_dim, shape.value_dim)};
+    const Teams down = teams_for(shape.key_dim), across = teams_for(shape.value_dim);
+    const Teams both = teams_for(std::max(shape.key_dim, shape.value_dim));
+    const Grid columns = grid_of(shape, down, shape.value_dim);
+    call.launch(columns_forward, columns, in, down.size, {}, {}, scratch.deltas);
+    call.launch(columns_backward, columns, in, down.size, rows_of(call, "d_value"), optional(call, "d_initial_state"),
+                scratch.ms);
+    call.launch(rows_backward, grid_of(shape, across, shape.key_dim), in, across.size, scratch,
+                rows_of(call, "d_query"), rows_of(call, "d_key"));
+    call.launch(sum_gates, both.grid(rows), scratch, both.size, call.matrix<float>("d_beta"),
+                call.matrix<float>("d_g"));
 }
 
 const Registration portable{{.op = "gated_delta_rule",
