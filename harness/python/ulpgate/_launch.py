@@ -96,6 +96,8 @@ class Launcher:
         self.absent = dict.fromkeys(absent)
         self.forward_gives, self.backward_gives = outputs + (gradients if kernel.fused else []), gradients
         self.autograd = not kernel.fused and not kernel.backward_function and bool(self.gradients)
+        # An output that the case lacks may still have a gradient, as a view of an input does. Autograd needs it.
+        self.unused = [name for name in absent if not (self.autograd and f"d_{name}" in self.upstream)]
         given = [*inputs, *(upstream if kernel.fused else []), *case.params]
         self.forward_takes = parameters_of(kernel.function, [*given, "state", "ctx"], given)
         self.before_takes = parameters_of(kernel.before, [*given, "state", "ctx"], given) if kernel.before else []
@@ -156,7 +158,7 @@ class Launcher:
 
     def forward(self) -> None:
         returned = self.kernel.function(**{name: self.values[name] for name in self.forward_takes})
-        self.results = by_name(returned, self.forward_gives, self.absent)
+        self.results = by_name(returned, self.forward_gives, self.unused)
 
     def backward(self) -> None:
         if self.kernel.backward_function:
@@ -182,7 +184,8 @@ class Launcher:
         library().ug_python_set_memory(ctypes.c_int64(peak), ctypes.c_int64(0))
         check_views(self.kernel.views, self.results)
         for name, given in self.results.items():
-            hand_over(name, given, self.buffers[name])
+            if name not in self.absent:
+                hand_over(name, given, self.buffers[name])
             self.output_dtypes[name] = given.dtype
 
     def finish(self) -> None:
