@@ -1,4 +1,4 @@
-/* The timed results of each op, with shapes as rows and kernels side by side. A kernel's six figures do not fit in one
+/* The timed results of each op, with shapes as rows and kernels side by side. A kernel's figures do not fit in one
  * cell, so there is a table for speed and another for the rest; a lone kernel gets a column for each figure. */
 #include "analysis/figures.h"
 #include "analysis/formats.h"
@@ -6,20 +6,42 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { TIME, SPEEDUP, FLOOR, MEMORY, LAUNCHES, USED, NUM_FIGURES };
+enum { TIME, SPEEDUP, FLOOR, MEMORY, LAUNCHES, USED, BITS, NUM_FIGURES };
 enum { TABLE_CHARACTERS = 140, LONGEST_NAME = 200 };
 
-static const char *const figure_names[] = {"time",        "speed-up", "share of the floor",
-                                           "peak memory", "launches", "budget used"};
+static const char *const figure_names[] = {"time",     "speed-up",    "share of the floor", "peak memory",
+                                           "launches", "budget used", "same bits as"};
 
 typedef struct op_tables {
     ug_comment *comment;
     const ug_report_data *data;
     ug_varying varies;
     ug_groups cases, kernels;
+    bool compares_bits;      /* the suite asked for same_bits */
     int widths[NUM_FIGURES]; /* 0 for a figure that no result has */
     int shape_width, title_width;
 } op_tables;
+
+static bool have_same_bits(const ug_result *a, const ug_result *b)
+{
+    bool same = a->num_outputs > 0 && a->num_outputs == b->num_outputs;
+    for (int64_t i = 0; same && i < a->num_outputs; i++)
+        same = ug_same_text(a->outputs[i].digest, b->outputs[i].digest);
+    return same;
+}
+
+/* The first other kernel on this case and device whose every output is the same. */
+static ug_label show_identical(const op_tables *t, const ug_result *result)
+{
+    char *key = ug_result_case_key(result);
+    const ug_group *rivals = ug_groups_find(&t->cases, key);
+    free(key);
+    ug_label label = {"none"};
+    for (int64_t i = rivals->count - 1; i >= 0; i--)
+        if (rivals->results[i] != result && have_same_bits(result, rivals->results[i]))
+            snprintf(label.text, sizeof label.text, "%s", ug_or_empty(rivals->results[i]->kernel));
+    return label;
+}
 
 static ug_label show_figure(const op_tables *t, const ug_result *result, int figure)
 {
@@ -34,6 +56,8 @@ static ug_label show_figure(const op_tables *t, const ug_result *result, int fig
         return result->peak_bytes < 0 ? (ug_label){""} : ug_show_bytes((double)result->peak_bytes);
     case LAUNCHES:
         return ug_show_count(ug_measured(result->launches));
+    case BITS:
+        return t->compares_bits ? show_identical(t, result) : (ug_label){""};
     default:
         return ug_show_used(result->budget_used);
     }
@@ -266,6 +290,8 @@ static void add_op(op_tables *t, const ug_group *op)
 {
     t->cases = ug_group_split(op, ug_result_case_key);
     t->kernels = ug_split_by_kernel(op);
+    for (int64_t i = 0; t->kernels.count > 1 && i < op->count; i++)
+        t->compares_bits |= strstr(ug_or_empty(op->results[i]->checks), "same_bits") != NULL;
     measure(t, op);
     char *heading = heading_of(t, op->results[0]);
     if (t->kernels.count == 1) {

@@ -8,7 +8,6 @@
 #pragma once
 
 #include "gdn/pre_gates.h"
-#include "simt/async.h"
 
 namespace gdn_pre
 {
@@ -166,24 +165,33 @@ class Walk
         }
     }
 
+    /* In a ring of `size` slots for each thread. Counting in bytes leaves one addition and one mask. */
+    template <int size>
+    SIMT_DEVICE static Words *slot(int token)
+    {
+        constexpr unsigned bytes = sizeof(Words), row = bytes * block_size;
+        const unsigned offset = (thread_idx() * bytes + unsigned(token) * row) % (size * row);
+        return reinterpret_cast<Words *>(static_cast<char *>(shared_memory()) + offset);
+    }
+
     SIMT_DEVICE static Words *x_slot(int token)
     {
-        return static_cast<Words *>(shared_memory()) + thread_idx() + unsigned(token) % num_slots * block_size;
+        return slot<num_slots>(token);
     }
 
     SIMT_DEVICE static Words *upstream_slot(int token, int copy)
     {
-        return x_slot(0) + unsigned(token) % ahead * block_size + (num_slots + copy * ahead) * block_size;
+        return slot<ahead>(token) + (num_slots + copy * ahead) * block_size;
     }
 
     template <bool usual>
-    SIMT_DEVICE static void fill(Words *slot, const Column<T> &column, int token, int copy)
+    SIMT_DEVICE static void fill(Words *to, const Column<T> &column, int token, int copy)
     {
         const T *from = column.template at<usual>(token, copy);
         if (usual || column.whole)
-            start_copy(slot, from);
+            start_copy(to, from);
         else
-            store_words(slot, column.load(from).words);
+            store_words(to, column.load(from).words);
     }
 
     template <bool usual>

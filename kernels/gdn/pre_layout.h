@@ -2,6 +2,7 @@
  * down a tile of tokens; a block is neighbouring packs of one tile. */
 #pragma once
 
+#include "simt/async.h"
 #include "simt/simt.h"
 
 namespace gdn_pre
@@ -152,6 +153,7 @@ struct Column {
           token_step(heads.token_step), head_step(heads.head_step), count(place.count),
           whole(count == pack_size<T> && aligned_origin(data) == 0 && (token_step | head_step) % pack_size<T> == 0)
     {
+        pin(data);
     }
 
     SIMT_DEVICE Column(const Heads<T> &heads, const Place &place) : Column(heads, place, place.head)

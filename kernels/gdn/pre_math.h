@@ -49,9 +49,11 @@ SIMT_DEVICE Lags<T> load_taps(const Matrix<T> &weight, int channel, int count)
             pack = {load_words(first + part * size)};
         else
             pack = gather_taps(first, weight.pitch, width, count, part * size);
-        const Floats<T> flat = widen(pack);
-        SIMT_EACH (T, i)
+        Floats<T> flat = widen(pack);
+        SIMT_EACH (T, i) {
+            pin(flat[i]);
             taps[max_taps - 1 - i % max_taps][(part * size + i) / max_taps] = flat[i];
+        }
     }
     return taps;
 }

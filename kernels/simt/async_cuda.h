@@ -31,6 +31,18 @@ SIMT_DEVICE void wait_for_copies()
 #endif
 }
 
+SIMT_DEVICE void pin(float &value)
+{
+    asm volatile("" : "+f"(value));
+}
+
+template <class T>
+SIMT_DEVICE void pin(T *&global)
+{
+    asm volatile("" : "+l"(global));
+    __builtin_assume(__isGlobal(global));
+}
+
 /* Events tie each side stream to the call's at both ends, so a timer or a graph capture on that one covers them. */
 class Streams
 {

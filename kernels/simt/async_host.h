@@ -26,6 +26,12 @@ void wait_for_copies()
 {
 }
 
+/* Has a value worked out here, ahead of a loop that the compiler would otherwise work it out in. */
+template <class V>
+void pin(V &)
+{
+}
+
 /* Streams beside the call's own. Making them is slow, so it is for `prepare`. */
 class Streams
 {
