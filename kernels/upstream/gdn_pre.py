@@ -16,6 +16,10 @@ def formula(state: Any, x: Any, conv_weight: Any, a_log: Any, dt_bias: Any, cu_s
     return state(x, conv_weight, a_log, dt_bias, cu_seqlens, heads, params["copy_gate"])
 
 
+def eager_supports(case: Case) -> bool | str:
+    return case.backend != "host" or case.dtype == "f32" or "on the CPU, F.conv1d's backward adds its taps in T"
+
+
 def prepare_eager(case: Case) -> Any:
     import_module("torch").backends.cudnn.allow_tf32 = False
     return load("_gdn_pre", "eager")
@@ -25,7 +29,7 @@ def prepare_compiled(case: Case) -> Any:
     return load("_compiling", "compiled_for_shape")(load("_gdn_pre", "upcast"), case)
 
 
-kernel("gdn_pre", name="torch_eager", contract="unfused", prepare=prepare_eager)(formula)
+kernel("gdn_pre", name="torch_eager", contract="unfused", supports=eager_supports, prepare=prepare_eager)(formula)
 kernel("gdn_pre", name="torch_upcast", prepare=loader("_gdn_pre", "upcast"))(formula)
 kernel("gdn_pre", name="torch_compile", prepare=prepare_compiled)(formula)
 

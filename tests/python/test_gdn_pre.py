@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import Counter
 from itertools import pairwise
 
 import pytest
@@ -115,8 +116,9 @@ def test_pytorch_passes_dense_and_packed_with_gate_copied_or_a_view(command, tmp
     (tmp_path / "suite.lua").write_text(
         'sweep { op = "gdn_pre", seq = 9, batch = 1, key_heads = 1, value_heads = 2, key_dim = 4, value_dim = 3,'
         ' sequences = { 0, 4 }, copy_gate = { true, false }, decay_dtype = { "f32", "T" }, timed = false,'
-        ' kernels = { "torch_eager", "torch_upcast" } }'
+        ' dtype = { "bf16", "f32" }, kernels = { "torch_eager", "torch_upcast" } }'
     )
     options = "--plugin", "upstream", "--python", sys.executable, "--backend", "host", "--oracle", "fast"
     results = json.loads(command("run", "suite.lua", *options, "--format", "json"))["results"]
-    assert [result["verdict"] for result in results] == ["pass"] * 16
+    passed = Counter((result["kernel"], result["dtype"]) for result in results if result["verdict"] == "pass")
+    assert passed == {("torch_upcast", "bf16"): 8, ("torch_upcast", "f32"): 8, ("torch_eager", "f32"): 8}
