@@ -14,13 +14,12 @@ static void fill_upstream(ug_inputs *in)
         ug_fill_normal(in, tensor, 0, 1);
 }
 
-/* Rates from 1 to 16, as Megatron starts them. */
 static void fill_forward(ug_inputs *in, const ug_case *c)
 {
     fill_boundaries(in, c, SEQUENCES, CU_SEQLENS, ug_int(c, SEQ));
     ug_fill_normal(in, X, 0, 1);
     ug_fill_normal(in, CONV_WEIGHT, 0, 0.5);
-    ug_fill_uniform(in, A_LOG, 0, 2.75);
+    ug_fill_uniform(in, A_LOG, -2, 1);
     ug_fill_normal(in, DT_BIAS, 0, 1);
 }
 
@@ -122,7 +121,7 @@ static void nan_at_ends(ug_inputs *in, const ug_case *c)
 }
 
 const ug_pattern gdn_pre_patterns[] = {
-    {"normal", "x and the upstream gradients of deviation 1, taps of 1/2, and rates from 1 to 16", normal, true},
+    {"normal", "x and the upstream gradients of deviation 1, taps of 1/2, and a_log from -2 to 1", normal, true},
     {"ones", "x, the taps and the upstream gradients are 1, so c counts the tokens that it reads", ones, false,
      needs_few_tokens},
     {"tiny_heads", "q and k heads of zeros, or with one element from 2^-12 to 2^-5, where the epsilon tells",

@@ -104,9 +104,10 @@ def test_the_table_says_which_kernels_have_the_same_bits(command, tmp_path):
         (tmp_path / "suite.lua").write_text(text)
         return command("run", "suite.lua", "--backend", "host", "--oracle", "fast", status=status)
 
-    table = report(sweep + rule % "mega").split("budget used · same bits as\n\n")[1].splitlines()
-    names, cells = (line.strip("| ").split("|")[1:] for line in (table[0], table[2]))
-    same = {name.strip(): cell.split()[-1] for name, cell in zip(names, cells, strict=True)}
+    same = {}
+    for table in report(sweep + rule % "mega").split("budget used · same bits as\n\n")[1].split("\n\n")[:2]:
+        names, _, cells = (line.strip("| ").split("|")[1:] for line in table.splitlines())
+        same |= {name.strip(): cell.split()[-1] for name, cell in zip(names, cells, strict=True)}
     assert same == {"unfused": "none", "streamed": "mega", "mega": "streamed"}
     assert "same bits" not in report(sweep)
     assert "its bits differ from streamed's" in report(sweep + rule % "unfused", status=1)

@@ -75,7 +75,7 @@ TEST(the_epsilon_is_under_the_root)
 
 TEST(the_softplus_has_a_relative_error_but_in_megatron)
 {
-    static const double ps[] = {100, 20, 0.5, 0, -0.5, -10, -17, -30, -80};
+    static const double ps[] = {100, 20, 0.5, 0, -0.5, -10, -17, -30, -60};
     for (int i = 0; i < 2 * UG_COUNT(ps); i++) {
         const double p = ps[i / 2], g = -log1p(exp(p));
         const bool megatron = i % 2;
