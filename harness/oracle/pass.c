@@ -257,6 +257,7 @@ void ug_lane_call(ug_lane *lane, const ug_staging *staging, int64_t index)
     ug_seed_noise(&lane->ref, staging->pass->num_calls, index);
     staging->stage(&lane->ref, (ug_span){begin, UG_MIN(begin + staging->step, rows_to_run(staging))});
     drain(lane);
+    lane->ref.feeds_products = false;
 }
 
 static void run_tile(void *context, int thread, int64_t tile)

@@ -79,6 +79,7 @@ struct ug_ref {
     const void *context;
     const int64_t *picks; /* the rows of a sampled stage */
     bool may_estimate;
+    bool feeds_products;          /* by ug_feeds_products */
     bool in_chain;                /* it runs those of ug_chain_stage */
     const struct ug_rerun *rerun; /* NULL unless this pass is one */
     uint64_t noise_key;
