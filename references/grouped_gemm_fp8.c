@@ -35,6 +35,14 @@ static int64_t extent(const ug_case *c, const char *axis)
     return ug_int(c, axis[0] == 'k' ? K : N) / BLOCK;
 }
 
+/* No input is in T. */
+static void infer(ug_case *c, const ug_tensor *saved, const bool *stated)
+{
+    (void)stated;
+    if (saved[Y].dtype == UG_F16 || saved[Y].dtype == UG_F32)
+        c->dtype = saved[Y].dtype;
+}
+
 typedef struct operands {
     coded x, weight;
 } operands;
@@ -253,4 +261,5 @@ const ug_op ug_op_grouped_gemm_fp8 = {
     .floor = least_work,
     .reference = reference,
     .effort = effort,
+    .infer = infer,
 };

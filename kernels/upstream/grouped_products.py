@@ -18,7 +18,13 @@ def rows_are_aligned(case: Case) -> bool | str:
     return (case.dense and case.k % elements == case.n % elements == 0) or "it needs dense rows of whole 16 bytes"
 
 
-@grouped(name="torch_grouped_mm", supports=rows_are_aligned, prepare=strict_loader("torch", "_grouped_mm"))
+def grouped_mm_supports(case: Case) -> bool | str:
+    if case.backend == "cuda" and case.dtype == "bf16" and case.groups >= 1024:
+        return "its kernel takes fewer than 1024 groups"
+    return rows_are_aligned(case)
+
+
+@grouped(name="torch_grouped_mm", supports=grouped_mm_supports, prepare=strict_loader("torch", "_grouped_mm"))
 def grouped_mm(state: Any, x: Any, weight: Any, group_sizes: Any) -> Any:
     return state(x, weight.transpose(1, 2), group_sizes.cumsum(0, dtype=group_sizes.dtype))
 
