@@ -115,6 +115,7 @@ static routed route(ug_ref *r, const routing *how, int64_t token)
 static void keep_probs(ug_ref *r, ug_span token)
 {
     const router *s = ug_context(r);
+    ug_feeds_products(r);
     ug_val p = route(r, &s->how, token.begin).probs;
     if (s->renormalizes) {
         ug_val chosen = route(r, &s->over_all, token.begin).probs;
@@ -137,6 +138,7 @@ static void keep_d_logits(ug_ref *r, ug_span token)
     const router *s = ug_context(r);
     const int64_t experts = s->how.experts, top_k = s->how.top_k, *pairs = s->d.pairs + token.begin * top_k;
     int64_t *rows = ug_indices(r, experts);
+    ug_feeds_products(r);
     for (int64_t e = 0, slot = 0; e < experts; e++)
         rows[e] = s->choices[token.begin * experts + e] ? pairs[slot++] : s->d.starts[experts];
     ug_val d_probs = ug_transpose(r, ug_gather(r, s->d.d_probs, rows, experts));

@@ -14,6 +14,11 @@ int64_t *ug_indices(ug_ref *r, int64_t count)
     return memset(ug_arena_take(&r->arena, bytes), 0, bytes);
 }
 
+void ug_feeds_products(ug_ref *r)
+{
+    r->feeds_products = true;
+}
+
 static void read_gathered(const ug_node *node, ug_place at, const ug_strip *out)
 {
     const int64_t *rows = node->data;

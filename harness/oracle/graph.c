@@ -551,5 +551,5 @@ static void shared(ug_ref *r, ug_val node, ug_place at)
 
 ug_val ug_shared(ug_ref *r, ug_val x)
 {
-    return x->strip.noisy ? derived(r, (ug_node){shared, .a = x}, true, false) : x;
+    return x->strip.noisy && !r->feeds_products ? derived(r, (ug_node){shared, .a = x}, true, false) : x;
 }

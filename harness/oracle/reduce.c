@@ -78,6 +78,8 @@ ug_val ug_row_sum_within(ug_ref *r, ug_val x, double depth, int point)
             for (int t = 0; t < UG_NUM_TALLIES; t++)
                 tallies[t] += ug_add_up(parts[t], at.count);
         }
+        if (r->feeds_products)
+            tallies[UG_SIGNED_NOISE] = 0;
         ug_budget_sum(&sum, tallies, summation(r, x->cols, depth, point));
     }
     return ug_drawn(r, sums);

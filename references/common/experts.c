@@ -97,6 +97,7 @@ static ug_val output_of(ug_ref *r, batch b, units at)
 static void by_pairs(ug_ref *r, ug_span pairs)
 {
     const dispatch *d = ug_context(r);
+    ug_feeds_products(r);
     for (ug_span run = {pairs.begin}; run.begin < pairs.end; run.begin = run.end) {
         const int64_t expert = d->expert[run.begin];
         run.end = d->starts[expert + 1] < pairs.end ? d->starts[expert + 1] : pairs.end;

@@ -24,6 +24,10 @@ ug_val ug_stack(ug_ref *r, const ug_val *parts, int64_t count);
  * rounded to the point's format. */
 ug_val ug_sum_of(ug_ref *r, const ug_val *terms, int64_t count, int point);
 
+/* For a stage whose values go on into matrix products, where the spread test already allows for errors that many
+ * outputs share. Until the stage returns, ug_shared and row sums leave noise as noise. No budget changes its size. */
+void ug_feeds_products(ug_ref *r);
+
 /* In an output's flat indices: column j of the stage's row i is at first + i row_step + j col_step. */
 typedef struct ug_lattice {
     int64_t first, row_step, col_step, cols;

@@ -12,7 +12,8 @@ TEST(a_token_mixes_its_chosen_experts_and_leaves_the_other_alone)
 {
     static const char *const aligns[] = {"1", "128"};
     for (int i = 0; i < UG_COUNT(aligns); i++) {
-        const ug_case c = case_from("moe_mlp bf16 normal tokens=1 hidden=1 ffn=1 experts=3 top_k=2 align=%s", aligns[i]);
+        const ug_case c =
+            case_from("moe_mlp bf16 normal tokens=1 hidden=1 ffn=1 experts=3 top_k=2 align=%s", aligns[i]);
         sample *s = sample_new(c, NULL, 0);
         set_values(s, "x", VALUES(2));
         set_values(s, "d_y", VALUES(1));
@@ -96,6 +97,20 @@ TEST(a_sample_finds_each_value_in_its_place_and_has_the_last)
     sample_free(s);
 }
 
+/* Four long sums lie behind it, so its worst case is wider than that. */
+TEST(a_routers_gradient_that_is_a_tenth_too_large_fails_the_spread_test)
+{
+    sample *s = sample_new(case_from("moe_mlp bf16 normal tokens=64 hidden=128 ffn=96 experts=2 top_k=2"), NULL, 0);
+    const ug_tensor *gradient = tensor_of(s, "d_router_weight");
+    store_exact(s);
+    for (int64_t i = 0; i < ug_tensor_count(gradient); i++)
+        ug_tensor_set(gradient, i, 1.1 * ug_tensor_get(gradient, i));
+    assert_false(passes(s));
+    assert_int_equal(score_of(s, "d_router_weight")->failed, 0);
+    assert_true(score_of(s, "d_router_weight")->spread_used > 1);
+    sample_free(s);
+}
+
 #define SMALL "moe_mlp bf16 normal tokens=2 hidden=2 ffn=1 experts=2 top_k=1 "
 
 static void assert_params_refused(const char *params, const char *message)
@@ -133,6 +148,7 @@ int main(void)
         cmocka_unit_test(the_logits_budget_says_which_choices_are_legal),
         cmocka_unit_test(the_outputs_must_be_those_of_the_choice_that_is_reported),
         cmocka_unit_test(a_sample_finds_each_value_in_its_place_and_has_the_last),
+        cmocka_unit_test(a_routers_gradient_that_is_a_tenth_too_large_fails_the_spread_test),
         cmocka_unit_test(bad_params_and_inputs_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
