@@ -41,7 +41,7 @@ class Collect(torch.autograd.Function):
 
 
 def looped_product(rows: Tensor, weight: Tensor, sizes: Tensor) -> Tensor:
-    return torch.cat([linear(*group) for group in zip(rows.split(sizes.tolist()), weight.unbind(), strict=True)])
+    return torch.cat([linear(*group) for group in zip(torch.split(rows, sizes.tolist()), weight.unbind(), strict=True)])
 
 
 def grouped_product(rows: Tensor, weight: Tensor, sizes: Tensor) -> Tensor:
