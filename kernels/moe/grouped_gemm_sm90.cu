@@ -5,18 +5,13 @@
 
 namespace moe::hopper
 {
-#ifdef TUNE
-int tune_shares = -1, tune_strip = 2048;
-#else
-constexpr int tune_shares = -1, tune_strip = 2048;
-#endif
 namespace
 {
 
 Shape shape_of(Groups groups, int64_t m, int64_t n, int64_t k, bool shares_b)
 {
-    shares_b = tune_shares >= 0 ? tune_shares : shares_b;
-    return {groups.sizes, groups.count, int(m), int(n), int(k), shares_b, tune_strip / (tile_m << shares_b)};
+    constexpr int strip_rows = 2048;
+    return {groups.sizes, groups.count, int(m), int(n), int(k), shares_b, strip_rows / (tile_m << shares_b)};
 }
 
 /* Sharing B saves the more traffic, but a pair then wastes more after a group's last row. */
@@ -26,7 +21,7 @@ void multiply_rows(Call &call, Groups groups, Matrix<T> out, Matrix<Operand> row
 {
     const Operands<T> tensors = {map_groups(call, rows, 1), map_groups(call, weight, groups.count),
                                  map_groups(call, out, 1, warp_rows), out, bias};
-    const bool shares_b = out.rows / groups.count >= 2048 || out.cols <= tile_n;
+    const bool shares_b = out.rows / groups.count >= pair_size * tile_m || out.cols <= tile_n;
     launch_product<T, product>(call, tensors, shape_of(groups, 0, out.cols, rows.cols, shares_b), method);
 }
 
