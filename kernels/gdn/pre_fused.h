@@ -20,7 +20,7 @@ struct Tuning {
 };
 
 template <bool backward>
-constexpr Tuning tuning = backward ? Tuning{128, 4, 2} : Tuning{64, 4, 5};
+constexpr Tuning tuning = backward ? Tuning{256, 4, 2} : Tuning{16, 12, 4};
 
 /* For the tokens in flight, and those that a convolution reads. */
 template <bool backward>

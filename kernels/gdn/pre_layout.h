@@ -43,7 +43,7 @@ struct Shape {
     /* Tiles of `most` tokens, or shorter ones where there would be too few to fill a GPU. */
     int tile(int most) const
     {
-        constexpr int least = 16, enough_tiles = 128;
+        constexpr int least = 16, enough_tiles = 64;
         return int(std::clamp<int64_t>(int64_t(std::bit_floor(uint64_t(batch * seq / enough_tiles))), least, most));
     }
 };
@@ -186,8 +186,10 @@ struct Column {
     template <bool regular = false>
     SIMT_DEVICE void write(int token, int copy, Pack<T> pack) const
     {
-        if (regular ? count > 0 : whole)
-            store_words(at<regular>(token, copy), pack.words);
+        if (regular && count)
+            stream_words(at<regular>(token, copy), pack.words);
+        else if (!regular && whole)
+            store_words(at(token, copy), pack.words);
         else if (!regular && count)
             scatter(at(token, copy), count, 0, pack);
     }

@@ -1,4 +1,4 @@
-/* Asynchronous copies and side streams on CUDA. async_host.h has the same names and says what they mean. */
+/* Asynchronous copies, hints and side streams on CUDA. async_host.h has the same names and says what they mean. */
 #pragma once
 
 #include "simt/call.h"
@@ -29,6 +29,11 @@ SIMT_DEVICE void wait_for_copies()
 #if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory");
 #endif
+}
+
+SIMT_DEVICE void stream_words(void *to, Words words)
+{
+    __stcs(static_cast<uint4 *>(to), make_uint4(words.at[0], words.at[1], words.at[2], words.at[3]));
 }
 
 SIMT_DEVICE void pin(float &value)

@@ -1,4 +1,4 @@
-/* Asynchronous copies and side streams on the host, which runs them in turn. A new target gives these same names. */
+/* Asynchronous copies, hints and side streams on the host, which runs them in turn. A new target gives these same names. */
 #pragma once
 
 #include "simt/call.h"
@@ -24,6 +24,12 @@ inline void close_copies()
 template <int pending>
 void wait_for_copies()
 {
+}
+
+/* store_words, to global memory that will not be read while the cache could hold it. */
+inline void stream_words(void *to, Words words)
+{
+    store_words(to, words);
 }
 
 /* Has a value worked out here, ahead of a loop that the compiler would otherwise work it out in. */

@@ -14,7 +14,7 @@ def split(x: Tensor, heads: Heads) -> Outputs:
     values = value_heads * value_dim
     sizes = [2 * key_heads * key_dim + values, values, value_heads, value_heads]
     convolved, z, b, a = torch.split(x.transpose(0, 1), sizes, dim=-1)
-    return convolved, z.unflatten(-1, (value_heads, value_dim)), b, a
+    return convolved, torch.unflatten(z, -1, (value_heads, value_dim)), b, a
 
 
 def sequence_numbers(cu_seqlens: Tensor, tokens: Tensor) -> Tensor:
@@ -25,10 +25,11 @@ def after_silu(s: Tensor, heads: Heads, dtype: torch.dtype) -> Outputs:
     """The norm is one step, in f32. Its result has the type of s until it has been repeated."""
     key_heads, value_heads, key_dim, value_dim = heads
     keys, values = torch.split(s, [2 * key_heads * key_dim, value_heads * value_dim], dim=-1)
-    wide = keys.unflatten(-1, (2 * key_heads, key_dim)).float()
+    wide = torch.unflatten(keys, -1, (2 * key_heads, key_dim)).float()
     normed = (wide * torch.rsqrt(wide.square().sum(-1, keepdim=True) + 1e-6)).to(s.dtype)
     query, key = (part.repeat_interleave(value_heads // key_heads, dim=2) for part in normed.chunk(2, dim=2))
-    return tuple(part.to(dtype).contiguous() for part in (query, key, values.unflatten(-1, (value_heads, value_dim))))
+    value = torch.unflatten(values, -1, (value_heads, value_dim))
+    return tuple(part.to(dtype).contiguous() for part in (query, key, value))
 
 
 def gates(z: Tensor, b: Tensor, a: Tensor, rate: Tensor, dt_bias: Tensor, copy_gate: bool) -> Outputs:

@@ -91,8 +91,8 @@ def test_saved_tensors_give_the_heads_and_the_sequences():
         ulpgate.assert_within_budget("gdn_pre", **{name: tensors[name] for name in tensors if name != "cu_seqlens"})
     with pytest.raises(ValueError, match=r"x has shape \[40, 1, 103\].* should be \[40, 1, 104\]"):
         ulpgate.assert_within_budget("gdn_pre", **tensors | {"x": tensors["x"][..., 1:]})
+    tensors["cu_seqlens"][2] = 0
     with pytest.raises(ValueError, match="cu_seqlens must not decrease"):
-        tensors["cu_seqlens"][2] = 0
         ulpgate.assert_within_budget("gdn_pre", **tensors)
 
 
