@@ -149,7 +149,7 @@ static char *title_of(const ug_result *baseline, ug_varying varies)
 static char *note_on(const ug_result *baseline)
 {
     char *note = ug_copy("");
-    if (ug_same_text(baseline->method, "cupti"))
+    if (ug_same_text(baseline->method, "cupti") || ug_same_text(baseline->method, "roctracer"))
         ug_append(&note, " ", "Step time is the median time for which the device was busy.");
     if (!isnan(baseline->gap_limit))
         ug_append(&note, " ", "Gap used is the loss's widest gap to a run in f32, over the limit of %.2g.",

@@ -28,19 +28,30 @@ static void show_harness(const ug_run *run)
         printf("  %s\n", run->plugins[i].path);
 }
 
+static bool serves(const ug_kernel_info *kernel, const ug_device_info *device)
+{
+    ug_names archs = ug_names_split(kernel->archs);
+    const bool fits = archs.count == 0 || ug_names_find(&archs, device->arch) >= 0;
+    ug_names_free(&archs);
+    return fits && strcmp(kernel->backend, device->backend) == 0;
+}
+
 static void show_device(ug_catalog *catalog)
 {
     const ug_device_info *device = &catalog->client.device;
     const bool gpu = device->gpu;
+    const bool hip = strcmp(device->backend, "hip") == 0;
     int kernels = 0;
     for (int64_t i = 0; i < catalog->num_entries; i++)
-        kernels += strcmp(catalog->entries[i].info->backend, device->backend) == 0;
+        kernels += serves(catalog->entries[i].info, device);
     if (gpu)
-        printf("  %s (%s), %s free, driver %s\n", device->name, device->arch,
-               ug_show_bytes((double)device->free_bytes).text, device->driver);
+        printf("  %s (%s), %s free, driver %s\n  built for %s\n", device->name, device->arch,
+               ug_show_bytes((double)device->free_bytes).text, device->driver, device->built_for);
+    if (device->advice.message[0])
+        printf("  %s\n", device->advice.message);
     printf("  %d kernels%s\n", kernels, gpu ? "" : "; GPU code is emulated here, so its times say nothing of a GPU");
     if (gpu && !device->can_trace)
-        puts("  lacks CUPTI: no busy time or launch counts, and kernels that synchronise cannot be timed");
+        printf("  lacks %s: no busy time or launch counts, and kernels that synchronise cannot be timed\n", hip ? "roctracer" : "CUPTI");
 
     ug_ceilings ceilings;
     ug_error error;
@@ -50,7 +61,7 @@ static void show_device(ug_catalog *catalog)
     }
     printf("  copies %.4g GB/s, read plus written\n", ceilings.copy_bytes_per_s / 1e9);
     if (isnan(ceilings.gemm_flops_per_s))
-        printf("  lacks %s: floors count bytes alone\n", gpu ? "cuBLAS" : "OpenBLAS");
+        printf("  lacks %s: floors count bytes alone\n", hip ? "hipBLAS" : gpu ? "cuBLAS" : "OpenBLAS");
     else
         printf("  multiplies at %.3g TFLOP/s\n", ceilings.gemm_flops_per_s / 1e12);
 }

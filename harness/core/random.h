@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-#ifdef __CUDACC__
+#if defined(__CUDACC__) || defined(__HIP__)
 #define UG_ON_DEVICE_TOO __host__ __device__
 #else
 #define UG_ON_DEVICE_TOO

@@ -5,6 +5,7 @@
 #ifndef UG_DEVICE_DEVICE_H
 #define UG_DEVICE_DEVICE_H
 
+#include <string.h>
 #include <ulpgate/types.h>
 
 #ifdef __cplusplus
@@ -23,7 +24,15 @@ typedef struct ug_device_info {
     int64_t free_bytes; /* of a GPU, at the start */
     double clock_mhz;   /* the default; NaN if unknown */
     bool can_trace;     /* for the worker to fill in */
+    char built_for[128]; /* a GPU's architectures */
+    ug_error advice;     /* on a build that runs here, though it was not made for this GPU */
 } ug_device_info;
+
+/* What results call UG_TRACE on this GPU. */
+static inline const char *ug_trace_method(const ug_device_info *info)
+{
+    return strcmp(info->backend, "hip") == 0 ? "roctracer" : "cupti";
+}
 
 /* Rows of bytes, on the device or, for one side of a copy, on the host. */
 typedef struct ug_region {
@@ -109,6 +118,7 @@ typedef struct ug_device {
 
 /* `warp_size` is the width that the host emulates. */
 const ug_device *ug_device_open(const char *backend, int warp_size, ug_error *error);
+bool ug_device_is_built(const char *backend);
 const ug_device *ug_host_device(int warp_size);
 __attribute__((visibility("default"))) const ug_device *ug_device_entry(ug_error *error);
 

@@ -138,7 +138,7 @@ static bool make_inputs(case_run *run, ug_error *error)
 static const char *method_name(const case_run *run, const ug_entry *entry)
 {
     if (run->settings->client->device.gpu)
-        return run->method == UG_TRACE ? "cupti" : "events";
+        return run->method == UG_TRACE ? ug_trace_method(&run->settings->client->device) : "events";
     return entry->info->flags & UG_EMULATED ? "emulated" : "clock";
 }
 

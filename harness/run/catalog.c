@@ -49,8 +49,9 @@ static void add_path(ug_names *paths, const char *path)
     free(real);
 }
 
-/* A shipped plugin is NAME.so, NAME_BACKEND.so for each backend, or the Python files of the folder NAME. */
-static bool add_plugin(ug_names *paths, const char *name, ug_error *error)
+/* A shipped plugin is NAME.so, NAME_BACKEND.so for each backend, or the Python files of the folder NAME. Those
+ * for HIP load only where ROCm is, so they are left out for any other backend. */
+static bool add_plugin(ug_names *paths, const char *name, const char *backend, ug_error *error)
 {
     if (is_file(name)) {
         add_path(paths, name);
@@ -65,13 +66,22 @@ static bool add_plugin(ug_names *paths, const char *name, ug_error *error)
     if (files.count == 0)
         files = ug_matching_paths(folder, "[!_]*.py");
     for (int64_t i = 0; known && i < files.count; i++)
-        add_path(paths, files.items[i]);
+        if (strcmp(backend, "hip") == 0 || !ug_glob("*_hip.so", files.items[i]))
+            add_path(paths, files.items[i]);
     ug_names_free(&files);
     ug_names_free(&shipped);
     free(folder);
     free(pattern);
     free(library);
     return known;
+}
+
+static bool add_plugins(ug_names *paths, const ug_names *plugins, const char *backend, ug_error *error)
+{
+    bool ok = true;
+    for (int64_t i = 0; ok && plugins && i < plugins->count; i++)
+        ok = add_plugin(paths, plugins->items[i], backend, error);
+    return ok;
 }
 
 static bool start_worker(ug_catalog *catalog, const ug_catalog_options *options, const char *backend, ug_error *error)
@@ -83,18 +93,43 @@ static bool start_worker(ug_catalog *catalog, const ug_catalog_options *options,
     return ug_client_start(&catalog->client, error);
 }
 
+static bool list_plugins(ug_catalog *catalog, const ug_catalog_options *options, const char *backend, ug_error *error)
+{
+    ug_names_free(&catalog->paths);
+    return add_plugin(&catalog->paths, "references", backend, error) &&
+           add_plugin(&catalog->paths, "kernels", backend, error) &&
+           add_plugins(&catalog->paths, options->plugins, backend, error);
+}
+
+static bool open_backend(ug_catalog *catalog, const ug_catalog_options *options, const char *backend, ug_error *error)
+{
+    return list_plugins(catalog, options, backend, error) && start_worker(catalog, options, backend, error);
+}
+
 static bool choose_backend(ug_catalog *catalog, const ug_catalog_options *options, ug_error *error)
 {
     const bool known = ug_choose("backend", options->backend, "auto " BACKENDS, error) >= 0;
     if (!known || strcmp(options->backend, "auto") != 0)
-        return known && start_worker(catalog, options, options->backend, error);
-    if (start_worker(catalog, options, "cuda", error))
-        return true;
-    /* Plugins load after the device, and one that fails to is no reason to try another device. */
-    if (catalog->client.num_plugins > 0)
-        return false;
-    catalog->why_no_gpu = ug_copy(error->message);
-    return start_worker(catalog, options, "host", error);
+        return known && open_backend(catalog, options, options->backend, error);
+    static const char *const gpus[] = {"cuda", "hip"};
+    for (int i = 0; i < UG_COUNT(gpus); i++) {
+        if (!ug_device_is_built(gpus[i]))
+            continue;
+        if (!list_plugins(catalog, options, gpus[i], error))
+            return false;
+        if (start_worker(catalog, options, gpus[i], error)) {
+            free(catalog->why_no_gpu);
+            catalog->why_no_gpu = NULL;
+            return true;
+        }
+        /* Plugins load after the device, and one that fails to is no reason to try another device. */
+        if (catalog->client.num_plugins > 0)
+            return false;
+        ug_append(&catalog->why_no_gpu, ", and ", "%s", error->message);
+    }
+    if (!catalog->why_no_gpu)
+        catalog->why_no_gpu = ug_copy("this ulpgate was built without CUDA or HIP");
+    return open_backend(catalog, options, "host", error);
 }
 
 static int find_role(const ug_op *op, const char *name, bool input, ug_error *error)
@@ -225,10 +260,7 @@ static bool read_entries(ug_catalog *catalog, const ug_ops *ops, ug_error *error
 bool ug_catalog_open(ug_catalog *catalog, const ug_catalog_options *options, ug_error *error)
 {
     *catalog = (ug_catalog){0};
-    bool ok = add_plugin(&catalog->paths, "references", error) && add_plugin(&catalog->paths, "kernels", error);
-    for (int64_t i = 0; ok && options->plugins && i < options->plugins->count; i++)
-        ok = add_plugin(&catalog->paths, options->plugins->items[i], error);
-    ok = ok && choose_backend(catalog, options, error);
+    bool ok = choose_backend(catalog, options, error);
 
     const ug_client *client = &catalog->client;
     for (int64_t i = 0; ok && i < client->num_plugins; i++)
@@ -243,10 +275,7 @@ bool ug_catalog_open_beside(ug_catalog *catalog, const ug_catalog *first, const 
     const ug_catalog_options options = {like->backend,         like->warp_size, plugins,
                                         like->timeout_seconds, like->stop,      python ? python : like->python};
     *catalog = (ug_catalog){0};
-    bool ok = true;
-    for (int64_t i = 0; ok && i < plugins->count; i++)
-        ok = add_plugin(&catalog->paths, plugins->items[i], error);
-    return ok && start_worker(catalog, &options, like->backend, error) && read_entries(catalog, &first->ops, error);
+    return add_plugins(&catalog->paths, plugins, like->backend, error) && start_worker(catalog, &options, like->backend, error) && read_entries(catalog, &first->ops, error);
 }
 
 void ug_catalog_close(ug_catalog *catalog)

@@ -90,7 +90,7 @@ static const char *method_name(const coach *c, const ug_schedule *s)
     bool emulated = false;
     for (int64_t i = 0; i < s->program.num_sites; i++)
         emulated |= (s->posts[i].entry->info->flags & UG_EMULATED) != 0;
-    return c->settings->client->device.gpu ? "cupti" : emulated ? "emulated" : "clock";
+    return c->settings->client->device.gpu ? ug_trace_method(&c->settings->client->device) : emulated ? "emulated" : "clock";
 }
 
 /* The first step compiles, and takes memory for good that is no part of a step, so it is left out. */
@@ -258,7 +258,7 @@ static bool run_variant(coach *c, const ug_variant *variant, ug_result *result, 
     const ug_schedule_options options = {NULL, variant, c->training->model.dtype, true, method};
     const bool ok = train(c, options, 0, result, error);
     if (wanted && !possible && result->num_steps > 0)
-        ug_append(&result->warnings, "\n", "not timed: CUPTI was not found");
+        ug_append(&result->warnings, "\n", "not timed: the GPU's profiler was not found");
     return ok;
 }
 

@@ -1,8 +1,7 @@
 /* cuBLAS, loaded at run time, for the GEMM ceiling. */
-#include "cuda.cuh"
+#include "device/gpu/gpu.cuh"
 
 #include <cublas_v2.h>
-#include <dlfcn.h>
 
 namespace backend
 {
@@ -19,7 +18,7 @@ struct Blas {
 
     Blas()
     {
-        void *library = open_toolkit_library("cublas");
+        void *library = open_toolkit_library("libcublas.so." + std::to_string(CUBLAS_VER_MAJOR));
         if (!library)
             return;
         const auto create = reinterpret_cast<decltype(&cublasCreate_v2)>(dlsym(library, "cublasCreate_v2"));

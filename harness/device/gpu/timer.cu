@@ -1,6 +1,6 @@
 /* Events behind a blocked stream. A kernel spins on a flag while the host queues the launch, so that the host's delays
  * stay out of the sample. */
-#include "cuda.cuh"
+#include "device/gpu/gpu.cuh"
 
 #include <cmath>
 
@@ -9,10 +9,11 @@ namespace backend
 namespace
 {
 
-constexpr unsigned long long SPIN_LIMIT_NS = 2'000'000'000;
+constexpr double SPIN_LIMIT_NS = 2e9;
+constexpr double USUAL_TICKS_PER_NS = 0.1; /* for the spin alone, under a runtime that does not say */
 
 struct Reading {
-    unsigned long long ns;
+    unsigned long long ticks;
     long long cycles;
     unsigned multiprocessor;
 };
@@ -24,32 +25,25 @@ struct Gate {
 };
 
 volatile Gate *gate;
-cudaEvent_t start, middle, stop;
+GPU(Event_t) start, middle, stop;
 void *eviction;
 size_t eviction_bytes;
 int num_multiprocessors;
-
-__device__ unsigned long long now_ns()
-{
-    unsigned long long ns;
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(ns));
-    return ns;
-}
+double tick_rate;
 
 __device__ void read_clocks(volatile Reading &reading)
 {
-    unsigned multiprocessor;
-    asm volatile("mov.u32 %0, %%smid;" : "=r"(multiprocessor));
-    const unsigned long long ns = now_ns();
+    const unsigned multiprocessor = multiprocessor_id();
+    const unsigned long long ticks = steady_ticks();
     reading.cycles = clock64();
-    reading.ns = ns;
+    reading.ticks = ticks;
     reading.multiprocessor = multiprocessor;
 }
 
-__global__ void block(volatile Gate *g)
+__global__ void block(volatile Gate *g, unsigned long long most_ticks)
 {
-    const unsigned long long deadline = now_ns() + SPIN_LIMIT_NS;
-    while (!g->open && now_ns() < deadline) {
+    const unsigned long long deadline = steady_ticks() + most_ticks;
+    while (!g->open && steady_ticks() < deadline) {
     }
     g->timed_out = !g->open;
     read_clocks(g->before);
@@ -61,7 +55,7 @@ __global__ void read_after(volatile Gate *g)
     Reading mine;
     read_clocks(mine);
     if (mine.multiprocessor == g->before.multiprocessor) {
-        g->after.ns = mine.ns;
+        g->after.ticks = mine.ticks;
         g->after.cycles = mine.cycles;
     }
 }
@@ -70,56 +64,55 @@ __global__ void nothing()
 {
 }
 
-double ns_between(cudaEvent_t from, cudaEvent_t to)
+double ns_between(GPU(Event_t) from, GPU(Event_t) to)
 {
     float ms = 0;
-    CHECK(cudaEventElapsedTime(&ms, from, to));
+    CHECK(GPU(EventElapsedTime)(&ms, from, to));
     return std::round(1e6 * ms);
 }
 
 } // namespace
 
-void open_timer(const cudaDeviceProp &properties)
+void open_timer(const Properties &properties)
 {
-    CHECK(cudaHostAlloc((void **)&gate, sizeof *gate, cudaHostAllocMapped));
-    for (cudaEvent_t *event : {&start, &middle, &stop})
-        CHECK(cudaEventCreate(event));
-    eviction_bytes = 2 * size_t(properties.l2CacheSize);
-    CHECK(cudaMalloc(&eviction, eviction_bytes));
+    CHECK(allocate_pinned((void **)&gate, sizeof *gate, true));
+    for (GPU(Event_t) *event : {&start, &middle, &stop})
+        CHECK(GPU(EventCreateWithFlags)(event, timing_event));
+    eviction_bytes = 2 * cache_bytes(properties);
+    CHECK(GPU(Malloc)(&eviction, eviction_bytes));
     num_multiprocessors = properties.multiProcessorCount;
+    tick_rate = ticks_per_ns();
 
     /* Loading a kernel may wait for the device, which must not happen behind the block. */
-    cudaFuncAttributes attributes;
-    CHECK(cudaFuncGetAttributes(&attributes, read_after));
-    CHECK(cudaFuncGetAttributes(&attributes, nothing));
+    CHECK(preload(read_after));
+    CHECK(preload(nothing));
 }
 
 void evict_cache()
 {
-    if (cudaCtxResetPersistingL2Cache() != cudaSuccess)
-        cudaGetLastError(); /* a device without such lines has nothing to reset */
-    CHECK(cudaMemsetAsync(eviction, 0, eviction_bytes, stream));
+    release_cache();
+    CHECK(GPU(MemsetAsync)(eviction, 0, eviction_bytes, stream));
 }
 
 void do_nothing()
 {
-    nothing<<<1, 1, 0, stream>>>();
+    queue(nothing, 1, 1);
 }
 
 bool time_span(ug_launch launch, ug_timing *timing, ug_error *error)
 {
     gate->open = 0;
-    gate->after.ns = 0;
+    gate->after.ticks = 0;
     evict_cache();
-    block<<<1, 1, 0, stream>>>(gate);
-    CHECK(cudaEventRecord(start, stream));
+    queue(block, 1, 1, gate, uint64_t(SPIN_LIMIT_NS * (std::isnan(tick_rate) ? USUAL_TICKS_PER_NS : tick_rate)));
+    CHECK(GPU(EventRecord)(start, stream));
     launch.first(launch.context);
     if (launch.second) {
-        CHECK(cudaEventRecord(middle, stream));
+        CHECK(GPU(EventRecord)(middle, stream));
         launch.second(launch.context);
     }
-    CHECK(cudaEventRecord(stop, stream));
-    read_after<<<num_multiprocessors, 1, 0, stream>>>(gate);
+    CHECK(GPU(EventRecord)(stop, stream));
+    queue(read_after, num_multiprocessors, 1, gate);
     gate->open = 1;
     if (!wait(error))
         return false;
@@ -129,7 +122,7 @@ bool time_span(ug_launch launch, ug_timing *timing, ug_error *error)
     const double ns = ns_between(start, stop), first_ns = launch.second ? ns_between(start, middle) : NAN;
     const double cycles = double(gate->after.cycles - gate->before.cycles);
     const double clock_mhz =
-        gate->after.ns > gate->before.ns ? 1e3 * cycles / double(gate->after.ns - gate->before.ns) : NAN;
+        gate->after.ticks > gate->before.ticks ? 1e3 * tick_rate * cycles / double(gate->after.ticks - gate->before.ticks) : NAN;
     *timing = {ns, first_ns, ns - first_ns, ns, std::round(clock_mhz), -1};
     return true;
 }

@@ -1,6 +1,6 @@
 /* Large copies between the host and the device. The runtime stages pageable memory on one thread, which also takes
  * every page fault of a newly mapped file; here several threads each stage pieces through pinned memory. */
-#include "cuda.cuh"
+#include "device/gpu/gpu.cuh"
 
 extern "C" {
 #include "core/parallel.h"
@@ -21,8 +21,8 @@ constexpr int MOST_LANES = 12;
 
 struct Lane {
     char *pinned;
-    cudaStream_t stream;
-    cudaError_t status;
+    GPU(Stream_t) stream;
+    Status status;
 } lanes[MOST_LANES];
 
 struct Transfer {
@@ -32,21 +32,15 @@ struct Transfer {
     bool upload;
 };
 
-bool is_pageable(const void *memory)
-{
-    cudaPointerAttributes attributes;
-    return CHECK(cudaPointerGetAttributes(&attributes, memory)) && attributes.type == cudaMemoryTypeUnregistered;
-}
-
 /* As many as there are cores and pinned memory for. */
 int open_lanes()
 {
     int count = 0;
     while (count < std::min(ug_num_cores(), MOST_LANES) &&
-           cudaHostAlloc((void **)&lanes[count].pinned, PIECE, cudaHostAllocDefault) == cudaSuccess &&
-           cudaStreamCreateWithFlags(&lanes[count].stream, cudaStreamNonBlocking) == cudaSuccess)
+           allocate_pinned((void **)&lanes[count].pinned, PIECE, false) == GPU(Success) &&
+           GPU(StreamCreateWithFlags)(&lanes[count].stream, GPU(StreamNonBlocking)) == GPU(Success))
         count++;
-    cudaGetLastError();
+    (void)GPU(GetLastError)();
     return count;
 }
 
@@ -67,11 +61,11 @@ void move_piece(void *context, int thread, int64_t piece)
     map_pages(t.upload ? t.from + at : t.to + at, bytes, !t.upload);
     if (t.upload)
         memcpy(lane.pinned, t.from + at, bytes);
-    if (lane.status == cudaSuccess)
-        lane.status = cudaMemcpyAsync(t.upload ? t.to + at : lane.pinned, t.upload ? lane.pinned : t.from + at, bytes,
-                                      cudaMemcpyDefault, lane.stream);
-    if (lane.status == cudaSuccess)
-        lane.status = cudaStreamSynchronize(lane.stream);
+    if (lane.status == GPU(Success))
+        lane.status = GPU(MemcpyAsync)(t.upload ? t.to + at : lane.pinned, t.upload ? lane.pinned : t.from + at, bytes,
+                                      GPU(MemcpyDefault), lane.stream);
+    if (lane.status == GPU(Success))
+        lane.status = GPU(StreamSynchronize)(lane.stream);
     if (!t.upload)
         memcpy(t.to + at, lane.pinned, bytes);
 }
@@ -82,7 +76,7 @@ bool transfer(char *to, const char *from, int64_t bytes)
 {
     if (bytes < 4 * PIECE || is_pageable(to) == is_pageable(from))
         return false;
-    if (!CHECK(cudaStreamSynchronize(stream)))
+    if (!CHECK(GPU(StreamSynchronize)(stream)))
         return true;
     static const int num_lanes = open_lanes();
     if (num_lanes == 0)

@@ -1,8 +1,5 @@
 /* The sum of a tensor's squares, in f64 and in a fixed order, so that it repeats. */
-#include "cuda.cuh"
-
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
+#include "device/gpu/gpu.cuh"
 
 #include <numeric>
 
@@ -12,6 +9,15 @@ namespace
 {
 
 constexpr int num_blocks = 512, num_threads = 256;
+
+struct Bf16 {
+    uint16_t bits;
+
+    __device__ explicit operator float() const
+    {
+        return __uint_as_float(uint32_t(bits) << 16);
+    }
+};
 
 template <class T>
 __global__ void add_squares(const void *data, int64_t count, double *parts)
@@ -38,14 +44,14 @@ double sum_squares(const ug_tensor *tensor)
 {
     static double *on_device;
     double parts[num_blocks] = {};
-    if (!on_device && !CHECK(cudaMalloc(&on_device, sizeof parts)))
+    if (!on_device && !CHECK(GPU(Malloc)(&on_device, sizeof parts)))
         return 0;
-    const auto kernel = tensor->dtype == UG_BF16  ? add_squares<__nv_bfloat16>
-                        : tensor->dtype == UG_F16 ? add_squares<__half>
+    const auto kernel = tensor->dtype == UG_BF16  ? add_squares<Bf16>
+                        : tensor->dtype == UG_F16 ? add_squares<Half>
                                                   : add_squares<float>;
-    kernel<<<num_blocks, num_threads, 0, stream>>>(tensor->data, ug_tensor_count(tensor), on_device);
-    CHECK(cudaMemcpyAsync(parts, on_device, sizeof parts, cudaMemcpyDeviceToHost, stream));
-    CHECK(cudaStreamSynchronize(stream));
+    queue(kernel, num_blocks, num_threads, tensor->data, ug_tensor_count(tensor), on_device);
+    CHECK(GPU(MemcpyAsync)(parts, on_device, sizeof parts, GPU(MemcpyDeviceToHost), stream));
+    CHECK(GPU(StreamSynchronize)(stream));
     return std::accumulate(parts, parts + num_blocks, 0.0);
 }
 
