@@ -51,7 +51,8 @@ static void show_device(ug_catalog *catalog)
         printf("  %s\n", device->advice.message);
     printf("  %d kernels%s\n", kernels, gpu ? "" : "; GPU code is emulated here, so its times say nothing of a GPU");
     if (gpu && !device->can_trace)
-        printf("  lacks %s: no busy time or launch counts, and kernels that synchronise cannot be timed\n", hip ? "roctracer" : "CUPTI");
+        printf("  lacks %s: no busy time or launch counts, and kernels that synchronise cannot be timed\n",
+               hip ? "roctracer" : "CUPTI");
 
     ug_ceilings ceilings;
     ug_error error;

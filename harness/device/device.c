@@ -41,6 +41,8 @@ const ug_device *ug_device_open(const char *backend, int warp_size, ug_error *er
         return entry(error);
     const char *why = dlerror();
     ug_fail(error, "%s%s", why,
-            strstr(why, "libamdhip64") ? "; put the ROCm that built ulpgate on the loader's path, or build it with this one" : "");
+            strstr(why, "libamdhip64")
+                ? "; put the ROCm that built ulpgate on the loader's path, or build it with this one"
+                : "");
     return NULL;
 }

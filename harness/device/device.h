@@ -21,9 +21,9 @@ typedef struct ug_device_info {
     int dlpack_type;
     int warp_size;
     int multiprocessors;
-    int64_t free_bytes; /* of a GPU, at the start */
-    double clock_mhz;   /* the default; NaN if unknown */
-    bool can_trace;     /* for the worker to fill in */
+    int64_t free_bytes;  /* of a GPU, at the start */
+    double clock_mhz;    /* the default; NaN if unknown */
+    bool can_trace;      /* for the worker to fill in */
     char built_for[128]; /* a GPU's architectures */
     ug_error advice;     /* on a build that runs here, though it was not made for this GPU */
 } ug_device_info;

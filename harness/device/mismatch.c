@@ -43,9 +43,10 @@ static bool ask_for_rebuild(ug_gpu_setup setup, const char *consequence, ug_erro
 {
     const bool cuda = strncmp(setup.arch, "sm_", 3) == 0;
     const ug_release debut = debut_of(setup.arch);
-    char *toolkit = is_before(setup.toolkit, debut) ? ug_format(" and %s %d.%d or later, not %d.%d", cuda ? "CUDA" : "ROCm",
-                                                               debut.major, debut.minor, setup.toolkit.major, setup.toolkit.minor)
-                                                   : ug_copy("");
+    char *toolkit = is_before(setup.toolkit, debut)
+                        ? ug_format(" and %s %d.%d or later, not %d.%d", cuda ? "CUDA" : "ROCm", debut.major,
+                                    debut.minor, setup.toolkit.major, setup.toolkit.minor)
+                        : ug_copy("");
     ug_fail(error, "this GPU is %s, but ulpgate was built for %s%s; build it with -D%s=%s%s", setup.arch,
             setup.built_for, consequence, cuda ? "CMAKE_CUDA_ARCHITECTURES" : "ULPGATE_HIP_ARCHITECTURES",
             setup.arch + (cuda ? 3 : 0), toolkit);

@@ -275,7 +275,8 @@ bool ug_catalog_open_beside(ug_catalog *catalog, const ug_catalog *first, const 
     const ug_catalog_options options = {like->backend,         like->warp_size, plugins,
                                         like->timeout_seconds, like->stop,      python ? python : like->python};
     *catalog = (ug_catalog){0};
-    return add_plugins(&catalog->paths, plugins, like->backend, error) && start_worker(catalog, &options, like->backend, error) && read_entries(catalog, &first->ops, error);
+    return add_plugins(&catalog->paths, plugins, like->backend, error) &&
+           start_worker(catalog, &options, like->backend, error) && read_entries(catalog, &first->ops, error);
 }
 
 void ug_catalog_close(ug_catalog *catalog)

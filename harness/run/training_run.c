@@ -90,7 +90,9 @@ static const char *method_name(const coach *c, const ug_schedule *s)
     bool emulated = false;
     for (int64_t i = 0; i < s->program.num_sites; i++)
         emulated |= (s->posts[i].entry->info->flags & UG_EMULATED) != 0;
-    return c->settings->client->device.gpu ? ug_trace_method(&c->settings->client->device) : emulated ? "emulated" : "clock";
+    return c->settings->client->device.gpu ? ug_trace_method(&c->settings->client->device)
+           : emulated                      ? "emulated"
+                                           : "clock";
 }
 
 /* The first step compiles, and takes memory for good that is no part of a step, so it is left out. */

@@ -1,8 +1,12 @@
 /* Work that overlaps: copies into shared memory, and launches on several streams. */
 #pragma once
 
-#ifdef __CUDACC__
+#if defined(SIMT_HIP)
+#include "simt/async_hip.h"
+#include "simt/streams_gpu.h"
+#elif defined(__CUDACC__)
 #include "simt/async_cuda.h"
+#include "simt/streams_gpu.h"
 #else
 #include "simt/async_host.h"
 #endif

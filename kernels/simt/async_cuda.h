@@ -1,4 +1,4 @@
-/* Asynchronous copies, hints and side streams on CUDA. async_host.h has the same names and says what they mean. */
+/* Asynchronous copies and hints on CUDA. async_host.h has the same names and says what they mean. */
 #pragma once
 
 #include "simt/call.h"
@@ -47,59 +47,5 @@ SIMT_DEVICE void pin(T *&global)
     asm volatile("" : "+l"(global));
     __builtin_assume(__isGlobal(global));
 }
-
-/* Events tie each side stream to the call's at both ends, so a timer or a graph capture on that one covers them. */
-class Streams
-{
-  public:
-    static constexpr int count = 4;
-
-    explicit Streams(Call &call)
-    {
-        call.fail(error_text(cudaEventCreateWithFlags(&forked_, cudaEventDisableTiming)));
-        for (Side &side : sides_) {
-            call.fail(error_text(cudaStreamCreateWithFlags(&side.stream, cudaStreamNonBlocking)));
-            call.fail(error_text(cudaEventCreateWithFlags(&side.done, cudaEventDisableTiming)));
-        }
-    }
-
-    Streams(const Streams &) = delete;
-
-    ~Streams()
-    {
-        if (forked_)
-            cudaEventDestroy(forked_);
-        for (const Side &side : sides_) {
-            if (side.stream)
-                cudaStreamDestroy(side.stream);
-            if (side.done)
-                cudaEventDestroy(side.done);
-        }
-    }
-
-    template <class Branch>
-    void fork(Call &call, Branch branch) const
-    {
-        const auto own = static_cast<cudaStream_t>(call.raw->stream);
-        call.fail(error_text(cudaEventRecord(forked_, own)));
-        for (int i = 0; i < count; i++) {
-            call.fail(error_text(cudaStreamWaitEvent(sides_[i].stream, forked_)));
-            call.raw->stream = sides_[i].stream;
-            branch(i);
-            call.raw->stream = own;
-            call.fail(error_text(cudaEventRecord(sides_[i].done, sides_[i].stream)));
-            call.fail(error_text(cudaStreamWaitEvent(own, sides_[i].done)));
-        }
-    }
-
-  private:
-    struct Side {
-        cudaStream_t stream;
-        cudaEvent_t done;
-    };
-
-    cudaEvent_t forked_ = {};
-    Side sides_[count] = {};
-};
 
 } // namespace simt

@@ -1,4 +1,4 @@
-/* The primitives of bit-exact kernels on CUDA. bits_host.h has the same names and says what they mean. */
+/* The primitives of bit-exact kernels on CUDA. bits_plain.h has the same names and says what they mean. */
 #pragma once
 
 #include "simt/target_cuda.h"

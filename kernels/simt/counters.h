@@ -6,7 +6,7 @@
 namespace simt
 {
 
-#ifdef __CUDACC__
+#ifdef SIMT_ON_GPU
 
 SIMT_DEVICE int count_ones(uint32_t word)
 {

@@ -1,10 +1,17 @@
-/* The only place that asks which compiler this is. */
+/* The only place that asks which compiler this is. SIMT_HIP comes first, since nvcc can compile HIP too. */
 #pragma once
 
-#ifdef __CUDACC__
+#if defined(SIMT_HIP)
+#define SIMT_ON_GPU
+#include "simt/target_hip.h"
+
+#include "simt/bits_plain.h"
+#elif defined(__CUDACC__)
+#define SIMT_ON_GPU
 #include "simt/bits_cuda.h"
 #include "simt/target_cuda.h"
 #else
-#include "simt/bits_host.h"
 #include "simt/target_host.h"
+
+#include "simt/bits_plain.h"
 #endif

@@ -9,16 +9,24 @@
 #include <ulpgate/kernel.h>
 
 #define SIMT_KERNEL(...) __global__ __launch_bounds__(__VA_ARGS__)
-#define SIMT_DEVICE __device__ __forceinline__
 #define SIMT_COLD __device__ __noinline__
 #define SIMT_LAMBDA __device__
+#define SIMT_RUNTIME(name) cuda##name
+
+#ifdef SIMT_UNOPTIMISED
+#define SIMT_DEVICE __device__ inline
+#define SIMT_UNROLL
+#else
+#define SIMT_DEVICE __device__ __forceinline__
 #define SIMT_UNROLL _Pragma("unroll")
+#endif
 
 namespace simt
 {
 
 constexpr const char *backend = "cuda";
 constexpr uint32_t backend_flags = 0;
+constexpr int64_t max_grid_threads = max_blocks * max_threads;
 
 SIMT_DEVICE int thread_idx()
 {
@@ -136,25 +144,6 @@ SIMT_DEVICE float rounded_product(float a, float b)
     return __fmul_rn(a, b);
 }
 
-inline const char *error_text(cudaError_t error)
-{
-    return error == cudaSuccess ? nullptr : cudaGetErrorString(error);
-}
-
-template <class... Params>
-const char *start_grid(ug_call *call, void (*kernel)(Params...), Grid grid, Params... params)
-{
-    void *pointers[] = {&params...};
-    return error_text(cudaLaunchKernel(reinterpret_cast<const void *>(kernel), unsigned(grid.num_blocks),
-                                       grid.num_threads, pointers, grid.shared_bytes,
-                                       static_cast<cudaStream_t>(call->stream)));
-}
-
-inline const char *read_back(ug_call *call, void *to, const void *from, size_t bytes)
-{
-    const auto stream = static_cast<cudaStream_t>(call->stream);
-    const char *why = error_text(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream));
-    return why ? why : error_text(cudaStreamSynchronize(stream));
-}
-
 } // namespace simt
+
+#include "simt/launch_gpu.h"

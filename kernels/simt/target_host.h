@@ -14,7 +14,9 @@
 #define SIMT_DEVICE inline                  /* a function that kernels call */
 #define SIMT_COLD __attribute__((noinline)) /* one that they seldom call */
 #define SIMT_LAMBDA                         /* after the captures of a lambda that is handed to a kernel */
-#define SIMT_UNROLL                         /* before a loop that indexes registers */
+#define SIMT_CONSTANT const /* before a kernel's parameter that is indexed at run time, lest each thread copy it */
+#define SIMT_ROLLED         /* before a loop whose body is to be compiled once */
+#define SIMT_UNROLL         /* before a loop that indexes registers */
 
 namespace simt
 {
@@ -84,6 +86,12 @@ inline Words load_words(const void *from)
 inline void store_words(void *to, Words words)
 {
     *static_cast<AnyWords *>(to) = {words};
+}
+
+/* Starts to bring a line into the cache that all blocks share. Here it is a read, so that ASan checks the address. */
+inline void prefetch(const void *address)
+{
+    (void)*static_cast<const volatile char *>(address);
 }
 
 using std::bit_cast;

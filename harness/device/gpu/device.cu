@@ -41,7 +41,7 @@ void copy(ug_region to, ug_region from)
 {
     if (!ug_region_is_flat(to) || !ug_region_is_flat(from)) {
         CHECK(GPU(Memcpy2DAsync)(to.data, to.pitch, from.data, from.pitch, to.row_bytes, to.rows, GPU(MemcpyDefault),
-                                stream));
+                                 stream));
         if (!stages_pitched_uploads && is_pageable(from.data))
             CHECK(GPU(StreamSynchronize)(stream));
     } else if (!transfer(to.data, from.data, to.rows * to.row_bytes)) {
@@ -191,7 +191,7 @@ const ug_device *ug_device_entry(ug_error *error)
     open_timer(properties);
     describe(properties, info);
     device = {.info = info,
-.stream = stream,
+              .stream = stream,
               .allocate = allocate,
               .release = release,
               .copy = copy,

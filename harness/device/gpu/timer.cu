@@ -76,7 +76,7 @@ double ns_between(GPU(Event_t) from, GPU(Event_t) to)
 void open_timer(const Properties &properties)
 {
     CHECK(allocate_pinned((void **)&gate, sizeof *gate, true));
-    for (GPU(Event_t) *event : {&start, &middle, &stop})
+    for (GPU(Event_t) * event : {&start, &middle, &stop})
         CHECK(GPU(EventCreateWithFlags)(event, timing_event));
     eviction_bytes = 2 * cache_bytes(properties);
     CHECK(GPU(Malloc)(&eviction, eviction_bytes));
@@ -121,8 +121,9 @@ bool time_span(ug_launch launch, ug_timing *timing, ug_error *error)
 
     const double ns = ns_between(start, stop), first_ns = launch.second ? ns_between(start, middle) : NAN;
     const double cycles = double(gate->after.cycles - gate->before.cycles);
-    const double clock_mhz =
-        gate->after.ticks > gate->before.ticks ? 1e3 * tick_rate * cycles / double(gate->after.ticks - gate->before.ticks) : NAN;
+    const double clock_mhz = gate->after.ticks > gate->before.ticks
+                                 ? 1e3 * tick_rate * cycles / double(gate->after.ticks - gate->before.ticks)
+                                 : NAN;
     *timing = {ns, first_ns, ns - first_ns, ns, std::round(clock_mhz), -1};
     return true;
 }

@@ -112,7 +112,8 @@ bool time_trace(ug_launch launch, ug_timing *timing, ug_error *error)
     }
     activities.clear();
     switch_calls.clear();
-    return ran && (traced || ug_fail(error, "%s recorded no work on the device, or not all (status %d)", tracer_name, status));
+    return ran &&
+           (traced || ug_fail(error, "%s recorded no work on the device, or not all (status %d)", tracer_name, status));
 }
 
 } // namespace backend

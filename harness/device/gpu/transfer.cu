@@ -63,7 +63,7 @@ void move_piece(void *context, int thread, int64_t piece)
         memcpy(lane.pinned, t.from + at, bytes);
     if (lane.status == GPU(Success))
         lane.status = GPU(MemcpyAsync)(t.upload ? t.to + at : lane.pinned, t.upload ? lane.pinned : t.from + at, bytes,
-                                      GPU(MemcpyDefault), lane.stream);
+                                       GPU(MemcpyDefault), lane.stream);
     if (lane.status == GPU(Success))
         lane.status = GPU(StreamSynchronize)(lane.stream);
     if (!t.upload)

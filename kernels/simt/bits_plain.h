@@ -1,10 +1,9 @@
-/* The primitives of bit-exact kernels on the host: narrow accesses, byte moves, and arithmetic on packed pairs. */
+/* The primitives of bit-exact kernels in plain C++: narrow accesses, byte moves, and arithmetic on packed pairs. The
+ * host and HIP share them, so the emulator tests what AMD's GPUs run. target.h includes a target first. */
 #pragma once
 
-#include "simt/target_host.h"
-
-#define SIMT_CONSTANT const /* before a kernel's parameter that is indexed at run time, lest each thread copy it */
-#define SIMT_ROLLED         /* before a loop whose body is to be compiled once */
+#include <algorithm>
+#include <cmath>
 
 namespace simt
 {
@@ -17,25 +16,19 @@ struct __attribute__((may_alias, aligned(4 * count))) AnyChunk {
 
 /* One access of 1, 2 or 4 words. */
 template <int count>
-Chunk<count> load_chunk(const void *from)
+SIMT_DEVICE Chunk<count> load_chunk(const void *from)
 {
     return static_cast<const AnyChunk<count> *>(from)->chunk;
 }
 
 template <int count>
-void store_chunk(void *to, Chunk<count> chunk)
+SIMT_DEVICE void store_chunk(void *to, Chunk<count> chunk)
 {
     *static_cast<AnyChunk<count> *>(to) = {chunk};
 }
 
-/* Starts to bring a line into the cache that all blocks share. Here it is a read, so that ASan checks the address. */
-inline void prefetch(const void *address)
-{
-    (void)*static_cast<const volatile char *>(address);
-}
-
 /* Each hex digit of the selector names one of the 8 bytes of high:low. */
-inline uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t selector)
+SIMT_DEVICE uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t selector)
 {
     const uint64_t bytes = uint64_t(high) << 32 | low;
     uint32_t picked = 0;
@@ -45,48 +38,49 @@ inline uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t selector)
 }
 
 /* Shifts a word left, and fills it from the top of another. */
-inline uint32_t shift_in(uint32_t word, uint32_t from, int count)
+SIMT_DEVICE uint32_t shift_in(uint32_t word, uint32_t from, int count)
 {
     return word << count | from >> (32 - count);
 }
 
 /* A rounded_product whose NaN is positive. A factor must be unknown to the compiler, which may drop a product by 1. */
-inline float canonical_product(float a, float b)
+SIMT_DEVICE float canonical_product(float a, float b)
 {
-    return std::isnan(a * b) ? bit_cast<float>(INT32_MAX) : a * b;
+    const float product = rounded_product(a, b);
+    return product != product ? bit_cast<float>(INT32_MAX) : product;
 }
 
 /* whole + floor(x * power_of_two), where x is not negative and the sum is in [2^23, 2^24). Beyond that it may round. */
-inline float plus_floor(float whole, float x, float power_of_two)
+SIMT_DEVICE float plus_floor(float whole, float x, float power_of_two)
 {
-    return whole + std::floor(x * power_of_two);
+    return whole + floorf(x * power_of_two);
 }
 
 /* Clamps to [0, 1]. NaN gives 0. */
-inline float clamp_to_unit(float x)
+SIMT_DEVICE float clamp_to_unit(float x)
 {
     return x > 0 ? std::min(x, 1.0f) : 0;
 }
 
-inline uint32_t least(uint32_t a, uint32_t b, uint32_t c)
+SIMT_DEVICE uint32_t least(uint32_t a, uint32_t b, uint32_t c)
 {
-    return std::min({a, b, c});
+    return std::min(a, std::min(b, c));
 }
 
 /* The same for each half of a word. */
-inline uint32_t least_pairs(uint32_t a, uint32_t b, uint32_t c)
+SIMT_DEVICE uint32_t least_pairs(uint32_t a, uint32_t b, uint32_t c)
 {
     return least(a & 0xffff, b & 0xffff, c & 0xffff) | least(a >> 16, b >> 16, c >> 16) << 16;
 }
 
-inline uint32_t abs_pairs(bf16, uint32_t a)
+SIMT_DEVICE uint32_t abs_pairs(bf16, uint32_t a)
 {
     return a & 0x7fff7fff;
 }
 
 /* max(|a|, |b|) for each element of T in a word, with any sign. A NaN wins if keeps_nan, and loses otherwise. */
 template <bool keeps_nan, class T>
-uint32_t larger_sizes(T, uint32_t a, uint32_t b)
+SIMT_DEVICE uint32_t larger_sizes(T, uint32_t a, uint32_t b)
 {
     constexpr uint32_t size_mask = sizeof(T) == 4 ? INT32_MAX : INT16_MAX;
     constexpr uint32_t inf = sizeof(T) == 4 ? 0x7f800000 : std::is_same_v<T, bf16> ? 0x7f80 : 0x7c00;
@@ -99,7 +93,7 @@ uint32_t larger_sizes(T, uint32_t a, uint32_t b)
 
 /* a * b + c for each of a pair, with a positive NaN. Here it rounds to f32 first, so the caller must see that a sum
  * which f32 cannot hold is far from a tie. */
-inline uint32_t fma_pairs(bf16 format, uint32_t a, uint32_t b, uint32_t c)
+SIMT_DEVICE uint32_t fma_pairs(bf16 format, uint32_t a, uint32_t b, uint32_t c)
 {
     const auto at = [](uint32_t pair, int shift) { return widen(bf16{uint16_t(pair >> shift)}); };
     return narrow_pair(format, at(a, 0) * at(b, 0) + at(c, 0), at(a, 16) * at(b, 16) + at(c, 16));
