@@ -3,6 +3,7 @@ project(ulpgate VERSION 0.1.0 LANGUAGES C CXX)
 
 include(cmake/options.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/hip.cmake)
 include(cmake/version.cmake)
 
 add_subdirectory(harness)

@@ -4,9 +4,10 @@
 set(glibc "^ld-linux" "^lib(c|m|mvec|dl|rt|pthread|resolv|util|anl)\\.so")
 set(compiler "^lib(stdc\\+\\+|gcc_s)\\.so")
 set(cuda "^lib(cuda|cublas|cupti|cufft|curand|cusolver|cusparse|cudnn|nccl|nv)")
+set(rocm "^lib(amdhip|amd_|hsa|hip|roc)")
 
 file(GET_RUNTIME_DEPENDENCIES MODULES ${ULPGATE_BINARIES} RESOLVED_DEPENDENCIES_VAR libraries
-  PRE_EXCLUDE_REGEXES ${glibc} ${compiler} ${cuda})
+  PRE_EXCLUDE_REGEXES ${glibc} ${compiler} ${cuda} ${rocm})
 
 # Each is a plain file under the name that the loader asks for: links do not survive every way of copying a folder.
 foreach(library ${libraries})

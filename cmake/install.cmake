@@ -1,6 +1,6 @@
 # What `cmake --install` puts beside the targets: headers, suites, and in lib/ulpgate/deps the shared libraries that the
 # targets need. Every path between them is relative, so the folder can be copied to a machine that has only glibc (no
-# older than the build's), libstdc++ and CUDA.
+# older than the build's), libstdc++, and CUDA or ROCm.
 
 install(DIRECTORY harness/include/ulpgate DESTINATION include)
 install(DIRECTORY ${DLPACK_INCLUDE_DIR}/dlpack DESTINATION include) # kernel.h includes it
@@ -31,7 +31,7 @@ function(search_own_folder target folder)
   file(RELATIVE_PATH to_root ${folder} ${PROJECT_BINARY_DIR})
   string(REGEX REPLACE "/$" "" to_root ${to_root})
   set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH
-    "$ORIGIN/${to_root}/lib" "$ORIGIN/${to_root}/lib/ulpgate/deps" ${CUDAToolkit_LIBRARY_DIR})
+    "$ORIGIN/${to_root}/lib" "$ORIGIN/${to_root}/lib/ulpgate/deps" ${CUDAToolkit_LIBRARY_DIR} ${ROCM_LIBRARY_DIR})
   set_property(TARGET ${target} APPEND PROPERTY LINK_OPTIONS LINKER:--disable-new-dtags)
 endfunction()
 

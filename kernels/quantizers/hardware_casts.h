@@ -72,9 +72,9 @@ struct HopperCasts : SoftwareCasts {
     }
 };
 
-/* Compiled for sm_100a, and never run. */
+/* Compiled for sm_100f, and never run. */
 struct BlackwellCasts : HopperCasts {
-    static constexpr const char *archs = "sm_100";
+    static constexpr const char *archs = "sm_100 sm_103";
 
     static SIMT_DEVICE Codes<4> e2m1(const Values &v)
     {

@@ -9,7 +9,7 @@ from ulpgate import Case, kernel
 
 LONGEST_ROW = 65536
 
-liger = partial(kernel, backend="cuda", packages="liger-kernel")
+liger = partial(kernel, backend="gpu", packages="liger-kernel")
 
 
 def fits(length: int) -> bool | str:

@@ -41,7 +41,7 @@ def native(op: str, contract: str, *, on_cpu: Supports = None) -> Declaration:
     formula = loader("_formulas", f"native_{op}")
 
     def declare(function: Callable[..., Any]) -> None:
-        kernel(op, name="torch_native", contract=contract, backend="cuda", prepare=formula)(function)
+        kernel(op, name="torch_native", contract=contract, backend="gpu", prepare=formula)(function)
         kernel(op, name="torch_native_cpu", contract=contract, backend="host", supports=on_cpu, prepare=formula)(
             function
         )

@@ -91,7 +91,7 @@ def kernel(
         contract: where it may round; by default the op's first.
         overwrites: inputs whose contents it destroys.
         unrepeatable: outputs whose bits may differ between launches.
-        backend: "host" or "cuda", if it serves only one.
+        backend: "host", "cuda" or "hip", if it serves only one; or "gpu" for both of the last two.
         supports: returns True, or else False or the reason to skip the case.
         prepare: untimed; what it returns is passed as `state`.
         fused: the function also takes the upstream gradients, and returns the gradients after the outputs.

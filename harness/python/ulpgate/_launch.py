@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from . import _rocm
 from ._kernel import Case, Function, Kernel
 from ._native import library
 
@@ -111,6 +112,8 @@ class Launcher:
     def why_not(self, changed_params: list[str]) -> str | None:
         if self.on_gpu and not torch.cuda.is_available():
             return f"PyTorch {torch.__version__} cannot use this GPU; try --backend host"
+        if self.on_gpu and (reason := _rocm.mismatch(self.case.arch, str(torch.__version__), torch.version.hip)):
+            return reason
         answer = self.kernel.supports(self.case) if self.kernel.supports else True
         if answer is None:
             raise TypeError("`supports` must return True, False or a reason, not None")

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from . import _kernel
+from . import _kernel, _rocm
 from ._kernel import Case, Kernel
 from ._native import library
 from ._redirect import redirect_imports
@@ -69,6 +69,12 @@ def import_file(path: Path) -> None:
     spec.loader.exec_module(sys.modules[name])
 
 
+def backend_of(kernel: Kernel, running: str) -> str:
+    if kernel.backend == "gpu":
+        return "cuda" if running == "host" else running
+    return kernel.backend or running
+
+
 def load(path: Path, backend: str) -> None:
     if any(getattr(module, "__file__", None) == str(path) for module in list(sys.modules.values())):
         found = []  # an earlier plugin imported it, and declared its kernels
@@ -79,9 +85,10 @@ def load(path: Path, backend: str) -> None:
         if not found:
             raise ValueError("it declares no kernel with @ulpgate.kernel")
     for kernel in found:
-        kernels[kernel.op, kernel.name, kernel.backend or backend] = kernel
+        served = backend_of(kernel, backend)
+        kernels[kernel.op, kernel.name, served] = kernel
         lists = " ".join(kernel.overwrites), " ".join(kernel.unrepeatable), " ".join(kernel.views)
-        texts = kernel.op, kernel.name, kernel.contract or "", kernel.backend or backend, *lists
+        texts = kernel.op, kernel.name, kernel.contract or "", served, *lists
         library().ug_python_declare_kernel(*(text.encode() for text in texts), ctypes.c_bool(kernel.fused))
     versions = versions_of([package for kernel in found for package in kernel.packages])
     library().ug_python_declare_plugin(os.fsencode(path.stem), commit_of(path.parent).encode(), versions.encode())
@@ -157,6 +164,8 @@ def main() -> NoReturn:
     library().ug_python_case.restype = text
     arguments = [os.fsencode(argument) for argument in sys.argv[1:]]
     del sys.argv[1:]
+    if arguments[:1] == [b"hip"]:
+        _rocm.adopt_runtime()
     status = library().ug_python_serve(
         len(arguments),
         (text * len(arguments))(*arguments),
