@@ -27,5 +27,7 @@ def mismatch(arch: str, version: str, hip_version: str | None) -> str | None:
         return f"PyTorch {version} is {'' if hip_version else 'not '}built for ROCm, but this GPU is {arch}"
     if hip_version and len(runtimes := loaded_runtimes()) > 1:
         major = hip_version.partition(".")[0]
-        return f"PyTorch and ulpgate load different HIP runtimes ({', '.join(runtimes)}); build ulpgate with ROCm {major}"
+        return (
+            f"PyTorch and ulpgate load different HIP runtimes ({', '.join(runtimes)}); build ulpgate with ROCm {major}"
+        )
     return None
