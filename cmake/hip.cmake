@@ -39,7 +39,7 @@ macro(use_amd_compiler)
   find_program(ULPGATE_HIP_COMPILER NAMES clang++-22 clang++-21 clang++-20 clang++)
   find_library(ULPGATE_HIP_LIBRARY amdhip64 HINTS ${ULPGATE_ROCM}/lib)
   find_path(ULPGATE_HIP_BITCODE ocml.bc NO_DEFAULT_PATH DOC "The device library, if the compiler has none of its own"
-    HINTS ${ULPGATE_ROCM}/amdgcn/bitcode ${PROJECT_SOURCE_DIR}/.venv/rocm/lib/amdgcn/bitcode)
+    HINTS ${ULPGATE_ROCM}/amdgcn/bitcode ${PROJECT_SOURCE_DIR}/.rocm/lib/amdgcn/bitcode)
   if(NOT ULPGATE_ROCM OR NOT ULPGATE_HIP_COMPILER OR NOT ULPGATE_HIP_LIBRARY)
     message(FATAL_ERROR "ULPGATE_HIP needs ROCm. Set ROCM_PATH to it, or on Debian 12 run scripts/setup --hip")
   endif()

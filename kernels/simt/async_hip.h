@@ -20,6 +20,11 @@ SIMT_DEVICE void wait_for_copies()
 {
 }
 
+SIMT_DEVICE void stream_words(void *to, Words words)
+{
+    store_words(to, words);
+}
+
 template <class V>
 SIMT_DEVICE void pin(V &)
 {
