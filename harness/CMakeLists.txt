@@ -20,6 +20,7 @@ layer(run ug_oracle ug_worker ug_suite ug_store ug_version)
 layer(analysis ug_store)
 layer(explain ug_run ug_analysis)
 layer(bisect ug_run ug_analysis)
+layer(cluster ug_bisect)
 layer(python ug_run ug_analysis)
 
 # The HTML page's style and script are compiled in, as the strings page_css and page_js.
@@ -63,7 +64,7 @@ endfunction()
 
 file(GLOB commands CONFIGURE_DEPENDS cli/*.c)
 program(ulpgate_cli bin/ulpgate ${commands})
-target_link_libraries(ulpgate_cli PRIVATE ug_run ug_analysis ug_explain ug_bisect)
+target_link_libraries(ulpgate_cli PRIVATE ug_run ug_analysis ug_explain ug_bisect ug_cluster)
 program(ulpgate_worker lib/ulpgate/worker worker/main.c)
 
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/ulpgate)

@@ -22,6 +22,7 @@ LAYERS = [
     "analysis",
     "explain",
     "bisect",
+    "cluster",
     "cli",
     "python",
 ]

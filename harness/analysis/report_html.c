@@ -1,6 +1,7 @@
 /* The report as one page: every result, the plots, and the set-up. */
 #include "analysis/ablation.h"
 #include "analysis/charts.h"
+#include "analysis/devices.h"
 #include "analysis/figures.h"
 #include "analysis/formats.h"
 #include "analysis/html.h"
@@ -171,6 +172,7 @@ static void print_runs(FILE *out, const ug_records *records)
         ug_sheet_add(&sheet, "driver", UG_LEFT, run->driver);
         ug_sheet_add(&sheet, "suite", UG_LEFT, run->suite);
         ug_sheet_add(&sheet, "shard", UG_LEFT, run->shard);
+        ug_sheet_add(&sheet, "part", UG_LEFT, run->part);
         ug_sheet_add(&sheet, "commit", UG_LEFT, run->commit);
         ug_sheet_figure(&sheet, "seed", (double)run->seed, ug_show_count);
         ug_sheet_figure(&sheet, "copy", run->copy_bytes_per_s, ug_show_byte_rate);
@@ -192,6 +194,7 @@ void ug_report_html(FILE *out, const ug_report_data *data)
     print_results(out, data, varies);
     if (varies.device)
         print_devices(out, &data->latest, varies);
+    ug_html_devices(out, &data->latest);
     ug_html_measures(out, data);
     ug_html_paired(out, &data->latest);
     print_plots(out, data);

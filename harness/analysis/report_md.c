@@ -1,5 +1,6 @@
 /* The report for people: what `run` prints and what goes into a pull request. What needs attention comes first. */
 #include "analysis/ablation.h"
+#include "analysis/devices.h"
 #include "analysis/figures.h"
 #include "analysis/formats.h"
 #include "analysis/measures.h"
@@ -242,6 +243,7 @@ void ug_report_md(FILE *out, const ug_report_data *data)
     ug_report_data rest = *data;
     rest.latest = ug_md_ablations(&comment, data);
     ug_md_timed(&comment, &rest);
+    ug_md_devices(&comment, &data->latest);
     add_emulation_note(&comment, &data->latest);
     add_statistical_note(&comment, &data->latest);
     add_recurrence_note(&comment, &data->latest);

@@ -99,6 +99,7 @@ char *ug_describe_run(const ug_run *run, const ug_group *results)
     add_methods(&line, results);
     add_text(&line, "suite ", run->suite);
     add_text(&line, "shard ", run->shard);
+    add_text(&line, "part ", run->part);
     ug_append(&line, ", ", "seed %lld", (long long)run->seed);
     add_text(&line, "ulpgate ", run->version);
     add_text(&line, "commit ", run->commit);

@@ -32,7 +32,7 @@ typedef struct cli_command {
 } cli_command;
 
 extern const cli_command cli_run, cli_check, cli_report, cli_compare, cli_explain, cli_bisect, cli_list, cli_describe,
-    cli_doctor;
+    cli_doctor, cli_merge, cli_submit;
 
 /* argv[0] is the command's name. */
 int cli_execute(const cli_command *command, int argc, char **argv, ug_error *error);

@@ -4,8 +4,9 @@
 #include <errno.h>
 #include <string.h>
 
-static const cli_command *const commands[] = {&cli_run,    &cli_check, &cli_report,   &cli_compare, &cli_explain,
-                                              &cli_bisect, &cli_list,  &cli_describe, &cli_doctor,  NULL};
+static const cli_command *const commands[] = {&cli_run,    &cli_check,    &cli_submit,  &cli_merge,
+                                              &cli_report, &cli_compare,  &cli_explain, &cli_bisect,
+                                              &cli_list,   &cli_describe, &cli_doctor,  NULL};
 
 static void print_usage(FILE *out)
 {

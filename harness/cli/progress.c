@@ -57,6 +57,8 @@ static void on_progress(void *context, ug_progress now)
                            time_left(seconds - progress->started, now.share).text, now.doing);
     if (progress->terminal)
         draw_bar(now.share, line);
+    else if (now.device)
+        fprintf(stderr, "device %s: %s\n", now.device, line);
     else
         fprintf(stderr, "%s\n", line);
     free(line);

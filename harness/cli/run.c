@@ -1,6 +1,8 @@
+#include "cli/run.h"
+
 #include "analysis/report.h"
-#include "cli/command.h"
 #include "cli/progress.h"
+#include "cluster/devices.h"
 #include "run/rounds.h"
 
 #include <stdlib.h>
@@ -10,7 +12,7 @@ static const cli_option options[] = {
     OUTPUT_OPTION,
     {"filter", "GLOB", "run only results whose id matches; * crosses /; may be repeated"},
     {"require", "GLOB", "exit 2 if no result matches, or one that does is skipped; may be repeated"},
-    {"backend", "NAME", "auto (default: a GPU if there is one), host, cuda or hip"},
+    {"backend", "NAME", "auto (default: a GPU if there is one), gpu (any GPU), host, cuda or hip"},
     {"warp", "N", "the warp width that the host emulates: 32 (default) or 64"},
     PLUGIN_OPTIONS,
     ORACLE_OPTION,
@@ -21,26 +23,27 @@ static const cli_option options[] = {
     {"old-plugin", "FILE", "time each kernel in paired rounds with this older build of it; may be repeated"},
     {"old-python", "PATH", "the interpreter for the old build (default: that of --python)"},
     {"rounds", "N", "paired rounds (default 20)"},
-    {"shard", "I/N", "run only part I of N, counting from 0"},
+    {"shard", "I/N", "run only part I of N, counting from 0; the parts are of equal estimated cost"},
+    {"devices", "LIST", "divide the work among these GPUs, as 0,1,3; or all"},
     {"resume", NULL, "keep the results that RUN.h5 or its journal already holds, and run the rest"},
     {"format", "NAME", "of what is printed: md (default), html, junit, csv or json"},
     {0},
 };
 
-static volatile sig_atomic_t interrupted;
+static volatile sig_atomic_t interrupted, continued;
 
 static void on_signal(int number)
 {
-    (void)number;
-    interrupted = 1;
+    *(number == SIGCONT ? &continued : &interrupted) = 1;
 }
 
 /* A second signal ends the process at once; the journal still holds every finished result. */
-static void catch_interruptions(void)
+void cli_catch_interruptions(void)
 {
     const struct sigaction action = {.sa_handler = on_signal, .sa_flags = (int)SA_RESETHAND | SA_RESTART};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGCONT, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART}, NULL);
 }
 
 static bool read_shard(const char *text, ug_selection *selection, ug_error *error)
@@ -64,7 +67,7 @@ static bool read_pairing(const cli_args *args, ug_run_options *o, ug_error *erro
            ug_fail(error, "--%s needs --old-plugin", o->pairing.python ? "old-python" : "rounds");
 }
 
-static bool read_options(const cli_args *args, ug_run_options *o, ug_error *error)
+bool cli_run_options(const cli_args *args, ug_run_options *o, ug_error *error)
 {
     ug_catalog_options *catalog = &o->judging.catalog;
     const char *warp = cli_text(args, "warp", "32");
@@ -85,29 +88,40 @@ static bool read_options(const cli_args *args, ug_run_options *o, ug_error *erro
     catalog->warp_size = strcmp(warp, "64") == 0 ? 64 : 32;
     catalog->backend = cli_text(args, "backend", cli_text(args, "warp", NULL) ? "host" : "auto");
     catalog->stop = &interrupted;
+    o->continued = &continued;
     if (cli_text(args, "warp", NULL) && strcmp(catalog->backend, "host") != 0)
         return ug_fail(error, "--warp is for the host backend, not --backend %s", catalog->backend);
+    o->needs_gpu = strcmp(catalog->backend, "gpu") == 0;
+    if (o->needs_gpu)
+        catalog->backend = "auto";
     return !o->resume || o->judging.output || ug_fail(error, "--resume needs -o RUN.h5");
+}
+
+int cli_conclude(const cli_args *args, ug_records *records, bool ok, ug_error *error)
+{
+    const ug_report_options report = {cli_text(args, "format", "md"), NULL};
+    if (records->num_results > 0)
+        ok = ug_report(stdout, records, &report, error) && ok;
+    const int status = ok ? cli_status_of(records) : interrupted ? EXIT_INTERRUPTED : EXIT_USAGE;
+    ug_records_free(records);
+    return status;
 }
 
 static int run(const cli_args *args, ug_error *error)
 {
-    const ug_report_options report = {cli_text(args, "format", "md"), NULL};
+    const char *devices = cli_text(args, "devices", NULL);
     ug_run_options o;
-    if (!read_options(args, &o, error) || !ug_report_check_format(report.format, error))
+    if (!cli_run_options(args, &o, error) || !ug_report_check_format(cli_text(args, "format", "md"), error))
         return EXIT_USAGE;
 
     cli_progress progress;
     ug_records records;
     o.observer = cli_progress_observer(&progress);
-    catch_interruptions();
-    bool ok = ug_run_suite(&o, &records, error);
+    progress.terminal &= !devices; /* their bars would overwrite each other */
+    cli_catch_interruptions();
+    const bool ok = devices ? ug_run_on_devices(&o, devices, &records, error) : ug_run_suite(&o, &records, error);
     cli_progress_clear(&progress);
-    if (records.num_results > 0)
-        ok = ug_report(stdout, &records, &report, error) && ok;
-    const int status = ok ? cli_status_of(&records) : interrupted ? EXIT_INTERRUPTED : EXIT_USAGE;
-    ug_records_free(&records);
-    return status;
+    return cli_conclude(args, &records, ok, error);
 }
 
 const cli_command cli_run = {

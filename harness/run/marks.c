@@ -55,24 +55,39 @@ void ug_mark_known(const ug_suite *suite, ug_result *result)
     }
 }
 
-static bool is_stale(const ug_known *known, const ug_records *records)
+int64_t ug_fail_if_stale(const ug_mark_record *mark, ug_result *results, int64_t count)
 {
-    for (int64_t i = 0; i < records->num_results; i++)
-        if (records->results[i].verdict != UG_PASS && ug_glob(known->glob, records->results[i].id))
-            return false;
-    return true;
+    for (int64_t i = 0; i < count; i++)
+        if (results[i].verdict != UG_PASS && results[i].id && ug_glob(mark->glob, results[i].id))
+            return 0;
+    int64_t failed = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (!results[i].id || !ug_glob(mark->glob, results[i].id))
+            continue;
+        ug_result_blame(&results[i], UG_FAIL,
+                        "it passes, as does all that %s marks as a known defect (%s): remove the mark", mark->place,
+                        mark->reason);
+        failed++;
+    }
+    return failed;
 }
 
 void ug_fail_stale_marks(const ug_suite *suite, const ug_plan *plan, ug_records *records)
 {
     for (int64_t k = 0; k < suite->num_known; k++) {
         const ug_known *known = &suite->known[k];
-        if (plan->known_in_part[k] || !is_stale(known, records))
-            continue;
-        for (int64_t i = 0; i < records->num_results; i++)
-            if (ug_glob(known->glob, records->results[i].id))
-                ug_result_blame(&records->results[i], UG_FAIL,
-                                "it passes, as does all that %s marks as a known defect (%s): remove the mark",
-                                known->place, known->reason);
+        if (!plan->known_filtered[k] && !plan->known_elsewhere[k])
+            ug_fail_if_stale(&(ug_mark_record){known->glob, known->reason, known->place}, records->results,
+                             records->num_results);
+    }
+}
+
+void ug_record_open_marks(const ug_suite *suite, const ug_plan *plan, ug_run *run)
+{
+    for (int64_t k = 0; k < suite->num_known; k++) {
+        const ug_known *known = &suite->known[k];
+        if (!plan->known_filtered[k] && plan->known_elsewhere[k])
+            *UG_PUSH(run->marks, run->num_marks) =
+                (ug_mark_record){ug_copy(known->glob), ug_copy(known->reason), ug_copy(known->place)};
     }
 }

@@ -16,4 +16,10 @@ void ug_mark_known(const ug_suite *suite, ug_result *result);
  * mark is stale, so those results fail. */
 void ug_fail_stale_marks(const ug_suite *suite, const ug_plan *plan, ug_records *records);
 
+/* Notes in `run` the marks that other shards' results must decide. */
+void ug_record_open_marks(const ug_suite *suite, const ug_plan *plan, ug_run *run);
+
+/* `results` are all those of one device and seed. Gives how many it failed. */
+int64_t ug_fail_if_stale(const ug_mark_record *mark, ug_result *results, int64_t count);
+
 #endif

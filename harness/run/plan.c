@@ -1,8 +1,22 @@
 #include "run/plan.h"
 
+#include "core/digest.h"
+#include "run/split.h"
+
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* What a result costs however small it is, and its timing. */
+#define RESULT_COST 2e4
+#define TIMING_COST 1e6
+
+double ug_result_cost(const ug_planned_case *planned, bool timed)
+{
+    if (planned->training)
+        return (double)(planned->training->model.steps * planned->training->model.num_layers) * RESULT_COST;
+    return RESULT_COST + (double)ug_case_elements(planned->c) + (timed ? TIMING_COST : 0);
+}
 
 static bool is_among(const char *name, const char *list)
 {
@@ -89,7 +103,38 @@ static void free_task(ug_task *task)
     free(task->skip_reason);
 }
 
-static void select_tasks(ug_plan *plan, const ug_suite *suite, ug_selection selection)
+/* Each shard gets an even share of each op, and of the cases for each set of architectures. So the split stays even
+ * on a machine that skips some of those sets, and under a filter that names ops. */
+static void add_burden(ug_burden *burden, const char *id, const ug_names *archs, double cost)
+{
+    burden->cost += cost;
+    burden->name = ug_digest_text(id, 0);
+    for (int64_t i = 0; i < archs->count; i++)
+        burden->family = ug_digest_text(archs->items[i], burden->family);
+    char *op = ug_format("%.*s", (int)strcspn(id, "/"), id);
+    burden->kind = ug_digest_text(op, 0);
+    free(op);
+}
+
+/* Gives a new array that says of each case whether it is in the shard, and in the part of that. */
+static bool *choose_cases(ug_plan *plan, ug_burden *burdens, ug_selection selection)
+{
+    bool *chosen = ug_alloc((size_t)plan->num_cases, sizeof *chosen);
+    int64_t *shards = ug_split(burdens, plan->num_cases, selection.num_shards), count = 0;
+    for (int64_t i = 0; i < plan->num_cases; i++) {
+        plan->split = ug_digest_text(ug_show_digest(burdens[i].name + (uint64_t)shards[i]).text, plan->split);
+        if (shards[i] == selection.shard)
+            burdens[count++] = burdens[i];
+    }
+    int64_t *parts = ug_split(burdens, count, UG_MAX(selection.num_parts, 1));
+    for (int64_t i = 0, at = 0; i < plan->num_cases; i++)
+        chosen[i] = shards[i] == selection.shard && parts[at++] == selection.part;
+    free(shards);
+    free(parts);
+    return chosen;
+}
+
+static void select_tasks(ug_plan *plan, const ug_suite *suite, const ug_names *filters, const bool *chosen)
 {
     int64_t kept_cases = 0;
     for (int64_t i = 0; i < plan->num_cases; i++) {
@@ -97,14 +142,18 @@ static void select_tasks(ug_plan *plan, const ug_suite *suite, ug_selection sele
         int64_t kept = 0;
         for (int64_t t = 0; t < planned.num_tasks; t++) {
             ug_task *task = &planned.tasks[t];
-            if (i % selection.num_shards == selection.shard && passes(selection.filters, task->id)) {
+            const bool wanted = passes(filters, task->id);
+            plan->num_unsharded += wanted;
+            if (chosen[i] && wanted) {
                 planned.tasks[kept++] = *task;
                 continue;
             }
+            bool *left_out = wanted ? plan->known_elsewhere : plan->known_filtered;
             for (int64_t k = 0; k < suite->num_known; k++)
-                plan->known_in_part[k] |= ug_glob(suite->known[k].glob, task->id);
+                left_out[k] = left_out[k] || ug_glob(suite->known[k].glob, task->id);
             free_task(task);
         }
+        planned.place = i;
         planned.num_tasks = kept;
         plan->num_tasks += kept;
         if (kept > 0)
@@ -115,24 +164,45 @@ static void select_tasks(ug_plan *plan, const ug_suite *suite, ug_selection sele
     plan->num_cases = kept_cases;
 }
 
-ug_plan ug_plan_make(const ug_catalog *catalog, const ug_suite *suite, ug_selection selection)
+/* A case's burden counts the kernels that the suite names, since those that are loaded differ between machines. */
+static void add_cases(ug_plan *plan, ug_burden *burdens, const ug_catalog *catalog, const ug_suite *suite)
 {
-    ug_plan plan = {.cases = ug_alloc((size_t)(suite->num_cases + suite->num_trainings), sizeof *plan.cases),
-                    .known_in_part = ug_alloc((size_t)suite->num_known, sizeof(bool))};
     json_t *places = json_object();
-    for (int64_t i = 0; i < suite->num_cases; i++) {
-        char *id = ug_case_id(&suite->cases[i].c);
+    for (const ug_suite_case *asked = suite->cases; asked < suite->cases + suite->num_cases; asked++) {
+        char *id = ug_case_id(&asked->c);
         const json_t *seen = json_object_get(places, id);
-        const int64_t place = seen ? json_integer_value(seen) : plan.num_cases++;
+        const int64_t place = seen ? json_integer_value(seen) : plan->num_cases++;
+        ug_planned_case *planned = &plan->cases[place];
         json_object_set_new_nocheck(places, id, json_integer(place));
-        plan.cases[place].c = &suite->cases[i].c;
-        add_tasks(&plan.cases[place], id, catalog, &suite->cases[i]);
+        planned->c = &asked->c;
+        add_tasks(planned, id, catalog, asked);
+        add_burden(&burdens[place], id, &asked->archs,
+                   (double)UG_MAX(asked->kernels.count, 1) * ug_result_cost(planned, asked->timed));
         free(id);
     }
     json_decref(places);
-    for (int64_t i = 0; i < suite->num_trainings; i++)
-        plan.cases[plan.num_cases++] = plan_training(&suite->trainings[i], &catalog->client.device);
-    select_tasks(&plan, suite, selection);
+}
+
+ug_plan ug_plan_make(const ug_catalog *catalog, const ug_suite *suite, ug_selection selection)
+{
+    const size_t most_cases = (size_t)(suite->num_cases + suite->num_trainings);
+    ug_plan plan = {.cases = ug_alloc(most_cases, sizeof *plan.cases),
+                    .known_filtered = ug_alloc((size_t)suite->num_known, sizeof(bool)),
+                    .known_elsewhere = ug_alloc((size_t)suite->num_known, sizeof(bool))};
+    ug_burden *burdens = ug_alloc(most_cases, sizeof *burdens);
+    add_cases(&plan, burdens, catalog, suite);
+    for (const ug_training *t = suite->trainings; t < suite->trainings + suite->num_trainings; t++) {
+        char *id = ug_training_id(t);
+        ug_planned_case *planned = &plan.cases[plan.num_cases];
+        *planned = plan_training(t, &catalog->client.device);
+        add_burden(&burdens[plan.num_cases++], id, &t->archs,
+                   (double)t->num_variants * ug_result_cost(planned, t->timed));
+        free(id);
+    }
+    bool *chosen = choose_cases(&plan, burdens, selection);
+    select_tasks(&plan, suite, selection.filters, chosen);
+    free(chosen);
+    free(burdens);
     return plan;
 }
 
@@ -144,6 +214,7 @@ void ug_plan_free(ug_plan *plan)
         free(plan->cases[i].tasks);
     }
     free(plan->cases);
-    free(plan->known_in_part);
+    free(plan->known_filtered);
+    free(plan->known_elsewhere);
     *plan = (ug_plan){0};
 }

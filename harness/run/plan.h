@@ -18,22 +18,31 @@ typedef struct ug_planned_case {
     ug_task *tasks;
     int64_t num_tasks;
     const ug_training *training; /* in the place of `c` */
+    int64_t place;               /* among all the suite's cases */
 } ug_planned_case;
 
 typedef struct ug_plan {
     ug_planned_case *cases;
     int64_t num_cases;
     int64_t num_tasks;
-    bool *known_in_part; /* for each of the suite's `known`: a result that it covers was left out */
+    int64_t num_unsharded; /* the tasks that the filters leave in all shards together */
+    uint64_t split;        /* a digest of which case goes to which shard */
+
+    /* For each of the suite's `known`: a result that it covers was left out by the filters; or else by the shard. */
+    bool *known_filtered, *known_elsewhere;
 } ug_plan;
 
 typedef struct ug_selection {
     const ug_names *filters; /* globs on result ids; none keeps all */
     int64_t shard, num_shards;
+    int64_t part, num_parts; /* of the shard; all of it if `num_parts` is 0 or 1 */
 } ug_selection;
 
 /* It points into the catalog and the suite. */
 ug_plan ug_plan_make(const ug_catalog *catalog, const ug_suite *suite, ug_selection selection);
 void ug_plan_free(ug_plan *plan);
+
+/* What one result of the case is estimated to cost, in output elements. It depends on nothing of the machine. */
+double ug_result_cost(const ug_planned_case *planned, bool timed);
 
 #endif

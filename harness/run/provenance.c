@@ -119,6 +119,10 @@ bool ug_run_continues(const ug_run *run, const ug_run *earlier, ug_error *error)
         return ug_fail(error, "it had --seed %lld", (long long)earlier->seed);
     if (!same(run->shard, earlier->shard))
         return ug_fail(error, "it had another --shard");
+    if (!same(run->part, earlier->part))
+        return ug_fail(error, "it had other --devices");
+    if (!same(run->split, earlier->split))
+        return ug_fail(error, "it divided the suite in another way, being from another version of ulpgate");
     if (!same(run->device, earlier->device))
         return ug_fail(error, "it ran on %s, not %s", earlier->device ? earlier->device : "no device", run->device);
     if (run->num_plugins != earlier->num_plugins)

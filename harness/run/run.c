@@ -1,5 +1,6 @@
 #include "run/run.h"
 
+#include "core/digest.h"
 #include "run/case_run.h"
 #include "run/marks.h"
 #include "run/provenance.h"
@@ -9,15 +10,15 @@
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-/* For the estimate of time left, in output elements: what a result costs however small it is, and its timing. */
-#define RESULT_COST 2e4
-#define TIMING_COST 1e6
-#define SKIP_SHARE 1e-9 /* of a result that will not run; a case that costs 0 is done */
+#define SKIP_SHARE 1e-9    /* of a result that will not run; a case that costs 0 is done */
+#define SIGNAL_SECONDS 1.0 /* between the signals that one sender gives to the worker and to this process */
 
 typedef struct runner {
     const ug_run_options *options;
     ug_records *records;
+    bool is_part;
     ug_catalog catalog;
     ug_pairing pairing;
     ug_suite suite;
@@ -41,49 +42,57 @@ static void report_progress(runner *r, const char *doing)
 {
     const ug_observer *observer = &r->options->observer;
     r->progress.doing = doing;
+    r->progress.device = r->options->device;
     if (observer->on_progress)
         observer->on_progress(observer->context, r->progress);
 }
 
-/* Checked before the work, and again after it, when skips are known. */
-static bool check_required(const runner *r, ug_error *error)
+static bool fail_absent(const char *glob, ug_error *error)
+{
+    return ug_fail(error, "no result matches --require '%s'", glob);
+}
+
+static bool plans_required(const runner *r, ug_error *error)
 {
     for (int64_t g = 0; g < r->options->required->count; g++) {
         const char *glob = r->options->required->items[g];
         bool present = false;
-        for (const ug_planned_case *p = r->plan.cases; p < r->plan.cases + r->plan.num_cases; p++) {
-            for (const ug_task *task = p->tasks; task < p->tasks + p->num_tasks; task++) {
-                const ug_result *result = task->result < 0 ? NULL : &r->records->results[task->result];
-                if (!ug_glob(glob, task->id))
-                    continue;
-                if (result && result->verdict == UG_SKIPPED)
-                    return ug_fail(error, "%s is required, but was skipped: %s", task->id, result->reason);
-                present = true;
-            }
-        }
+        for (const ug_planned_case *p = r->plan.cases; p < r->plan.cases + r->plan.num_cases; p++)
+            for (const ug_task *task = p->tasks; task < p->tasks + p->num_tasks; task++)
+                present = present || ug_glob(glob, task->id);
         if (!present)
-            return ug_fail(error, "no result matches --require '%s'", glob);
+            return fail_absent(glob, error);
     }
     return true;
 }
 
-static bool make_plan(runner *r, ug_error *error)
+static bool fail_empty(const runner *r, ug_error *error)
 {
     const ug_run_options *options = r->options;
-    if (!ug_catalog_open(&r->catalog, &options->judging.catalog, error) ||
-        !ug_catalog_load_suite(&r->catalog, options->suite, &r->suite, error) ||
-        !ug_pairing_open(&r->pairing, &r->catalog, &options->pairing, error))
-        return false;
-    r->plan = ug_plan_make(&r->catalog, &r->suite, options->selection);
-    r->progress.total = r->plan.num_tasks;
-    if (r->plan.num_tasks > 0)
-        return check_required(r, error);
     if (options->selection.filters->count > 0 || options->selection.num_shards > 1)
         return ug_fail(
             error, "nothing to judge: --filter and --shard leave no result of %s; `ulpgate list cases` shows its ids",
             options->suite);
     return ug_fail(error, "nothing to judge: %s has no case with a kernel for the %s backend", options->suite,
                    r->catalog.client.device.backend);
+}
+
+/* A shard that is empty goes on, so that its file tells a merge that it is not missing. */
+static bool make_plan(runner *r, ug_error *error)
+{
+    const ug_run_options *options = r->options;
+    if (!ug_catalog_open(&r->catalog, &options->judging.catalog, error))
+        return false;
+    if (options->needs_gpu && r->catalog.why_no_gpu)
+        return ug_fail(error, "there is no GPU to run on: %s", r->catalog.why_no_gpu);
+    if (!ug_catalog_load_suite(&r->catalog, options->suite, &r->suite, error) ||
+        !ug_pairing_open(&r->pairing, &r->catalog, &options->pairing, error))
+        return false;
+    r->plan = ug_plan_make(&r->catalog, &r->suite, options->selection);
+    r->progress.total = r->plan.num_tasks;
+    if (r->plan.num_unsharded == 0)
+        return fail_empty(r, error);
+    return r->is_part || r->plan.num_tasks == 0 || plans_required(r, error);
 }
 
 static void adopt_resumed(runner *r)
@@ -112,9 +121,7 @@ static double cost_of(const runner *r, const ug_planned_case *planned)
     double tasks = 0;
     for (int64_t t = 0; t < planned->num_tasks; t++)
         tasks += planned->tasks[t].result >= 0 ? 0 : planned->tasks[t].skip_reason ? SKIP_SHARE : 1;
-    if (planned->training)
-        return tasks * (double)planned->training->model.steps * RESULT_COST;
-    return tasks * (RESULT_COST + (double)ug_case_elements(planned->c) + (is_timed(r, planned) ? TIMING_COST : 0));
+    return tasks * ug_result_cost(planned, is_timed(r, planned));
 }
 
 static bool measure_ceilings(runner *r, ug_run *run, ug_error *error)
@@ -134,6 +141,23 @@ static bool measure_ceilings(runner *r, ug_run *run, ug_error *error)
     return true;
 }
 
+static char *fraction(int64_t index, int64_t count)
+{
+    return count > 1 ? ug_format("%lld/%lld", (long long)index, (long long)count) : NULL;
+}
+
+static void describe_selection(const runner *r, ug_run *run)
+{
+    const ug_selection *selection = &r->options->selection;
+    run->shard = fraction(selection->shard, selection->num_shards);
+    run->part = fraction(selection->part, selection->num_parts);
+    run->split = run->shard || run->part ? ug_copy(ug_show_digest(r->plan.split).text) : NULL;
+    run->complete = 0;
+    for (int64_t i = 0; i < selection->filters->count; i++)
+        ug_append(&run->filters, "\n", "%s", selection->filters->items[i]);
+    ug_record_open_marks(&r->suite, &r->plan, run);
+}
+
 static bool begin(runner *r, ug_error *error)
 {
     const ug_run_options *options = r->options;
@@ -149,9 +173,7 @@ static bool begin(runner *r, ug_error *error)
     run->suite = ug_copy(options->suite);
     run->seed = options->seed;
     run->threads = options->judging.threads;
-    if (options->selection.num_shards > 1)
-        run->shard =
-            ug_format("%lld/%lld", (long long)options->selection.shard, (long long)options->selection.num_shards);
+    describe_selection(r, run);
     if (!ug_run_describe(run, &r->catalog, true, error) || !ug_run_describe_suite(run, &r->suite, error) ||
         !ug_describe_plugins(&r->pairing.sides[UG_OLD], &run->old_plugins, &run->num_old_plugins, error))
         return false;
@@ -211,6 +233,7 @@ static bool keep_results(runner *r, ug_planned_case *planned, ug_result *fresh, 
         const bool needs_siblings = ug_check_same_bits(&r->suite, &fresh[t], siblings, planned->num_tasks);
         ug_mark_known(&r->suite, &fresh[t]);
         fresh[t].run = r->records->num_runs - 1;
+        fresh[t].place = planned->place;
         fresh[t].replay = replay_command(r, fresh[t].id, needs_siblings);
     }
     free(siblings);
@@ -231,18 +254,57 @@ static bool keep_results(runner *r, ug_planned_case *planned, ug_result *fresh, 
     return true;
 }
 
-static bool run_case(runner *r, ug_planned_case *planned, ug_error *error)
+static bool has_verdict(const ug_result *results, int64_t count, ug_verdict verdict, const char *cause)
+{
+    for (int64_t i = 0; i < count; i++)
+        if (results[i].id && results[i].verdict == verdict && strstr(results[i].reason ? results[i].reason : "", cause))
+            return true;
+    return false;
+}
+
+/* A scheduler ends a job by signalling each of its processes, in any order. If the worker is first, its death is no
+ * fault of the kernel, and must not reach the journal. */
+static bool ended_with_the_job(const runner *r, const ug_result *fresh, int64_t count)
+{
+    const bool signalled = has_verdict(fresh, count, UG_CRASH, strsignal(SIGTERM)) ||
+                           has_verdict(fresh, count, UG_CRASH, strsignal(SIGKILL));
+    for (const double end = ug_seconds() + SIGNAL_SECONDS; signalled && !interrupted(r) && ug_seconds() < end;)
+        usleep(10000);
+    return interrupted(r) && has_verdict(fresh, count, UG_CRASH, "");
+}
+
+static void clear_results(ug_result *results, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        ug_result_free(&results[i]);
+        results[i] = (ug_result){0};
+    }
+}
+
+/* The time for which a job is suspended counts against --timeout, so a case that timed out across that runs again. */
+static bool attempt_case(runner *r, const ug_planned_case *planned, ug_result *fresh, ug_error *error)
 {
     const ug_case_settings settings = {&r->catalog.client, this_run(r), r->options->judging.engine, r->options->timing,
                                        .pairing = &r->pairing};
+    volatile sig_atomic_t never = 0, *continued = r->options->continued ? r->options->continued : &never;
+    for (;;) {
+        *continued = 0;
+        const bool ran = planned->training ? ug_run_training(planned, &r->catalog, &settings, fresh, error)
+                                           : ug_run_case(planned, &settings, fresh, error);
+        if (!ran || !*continued || !has_verdict(fresh, planned->num_tasks, UG_TIMEOUT, ""))
+            return ran && (!ended_with_the_job(r, fresh, planned->num_tasks) || ug_fail(error, "interrupted"));
+        clear_results(fresh, planned->num_tasks);
+    }
+}
+
+static bool run_case(runner *r, ug_planned_case *planned, ug_error *error)
+{
     ug_result *fresh = ug_alloc((size_t)planned->num_tasks, sizeof *fresh);
     char *id = planned->training ? ug_training_id(planned->training) : ug_case_id(planned->c);
     report_progress(r, id);
-    const bool ran = planned->training ? ug_run_training(planned, &r->catalog, &settings, fresh, error)
-                                       : ug_run_case(planned, &settings, fresh, error);
-    const bool ok = (ran || ug_fail(error, "%s: %s", id, error->message)) && keep_results(r, planned, fresh, error);
-    for (int64_t t = 0; t < planned->num_tasks; t++)
-        ug_result_free(&fresh[t]);
+    const bool ok = (attempt_case(r, planned, fresh, error) || ug_fail(error, "%s: %s", id, error->message)) &&
+                    keep_results(r, planned, fresh, error);
+    clear_results(fresh, planned->num_tasks);
     free(fresh);
     free(id);
     return ok;
@@ -267,41 +329,67 @@ static bool run_cases(runner *r, ug_error *error)
     return ok;
 }
 
-static bool judged_something(const ug_records *records, ug_error *error)
+static bool has_required(const ug_records *records, const char *glob, ug_error *error)
 {
-    for (int64_t i = 0; i < records->num_results; i++)
-        if (records->results[i].verdict != UG_SKIPPED)
-            return true;
-    return ug_fail(error, "nothing was judged: every result was skipped");
+    bool present = false;
+    for (const ug_result *result = records->results; result < records->results + records->num_results; result++) {
+        if (!result->id || !ug_glob(glob, result->id))
+            continue;
+        if (result->verdict == UG_SKIPPED)
+            return ug_fail(error, "%s is required, but was skipped: %s", result->id, result->reason);
+        present = true;
+    }
+    return present || fail_absent(glob, error);
 }
 
-static bool paired_something(const runner *r, ug_error *error)
+bool ug_check_outcome(const ug_records *records, const ug_names *required, ug_error *error)
 {
-    bool fine = this_run(r)->num_old_plugins == 0;
-    for (int64_t i = 0; i < r->records->num_results; i++)
-        fine |= r->records->results[i].time_change || ug_verdict_is_bad(r->records->results[i].verdict);
-    return fine || ug_fail(error, "--old-plugin was given, but no result could be timed in both builds");
+    for (int64_t g = 0; g < required->count; g++)
+        if (!has_required(records, required->items[g], error))
+            return false;
+    if (records->num_results == 0)
+        return ug_fail(error, "nothing to judge: --filter and --shard leave no result");
+    bool judged = false, paired = records->runs[records->num_runs - 1].num_old_plugins == 0;
+    for (const ug_result *result = records->results; result < records->results + records->num_results; result++) {
+        judged |= result->verdict != UG_SKIPPED;
+        paired |= result->time_change || ug_verdict_is_bad(result->verdict);
+    }
+    if (!judged)
+        return ug_fail(error, "nothing was judged: every result was skipped");
+    return paired || ug_fail(error, "--old-plugin was given, but no result could be timed in both builds");
 }
 
-bool ug_run_suite(const ug_run_options *options, ug_records *records, ug_error *error)
+static bool take_through(runner r, ug_error *error)
 {
-    runner r = {options, records};
+    ug_records *records = r.records;
     *records = (ug_records){0};
     bool ok = make_plan(&r, error) && begin(&r, error);
     if (ok) {
         ok = run_cases(&r, error);
-        /* A run that finished nothing leaves an older file alone. */
-        if (r.journal && records->num_results > 0)
+        this_run(&r)->complete = ok;
+        /* A run that was cut short before its first result leaves an older file alone. */
+        if (r.journal && (ok || records->num_results > 0))
             ok = ug_journal_commit(r.journal, records, error) && ok;
     } else {
         ug_records_free(records);
         *records = (ug_records){0};
     }
-    ok = ok && check_required(&r, error) && judged_something(records, error) && paired_something(&r, error);
+    if (ok && !r.is_part)
+        ok = r.plan.num_tasks > 0 ? ug_check_outcome(records, r.options->required, error) : fail_empty(&r, error);
     ug_journal_close(r.journal);
     ug_plan_free(&r.plan);
     ug_suite_free(&r.suite);
     ug_pairing_close(&r.pairing);
     ug_catalog_close(&r.catalog);
     return ok;
+}
+
+bool ug_run_suite(const ug_run_options *options, ug_records *records, ug_error *error)
+{
+    return take_through((runner){options, records, .is_part = false}, error);
+}
+
+bool ug_run_part(const ug_run_options *options, ug_records *records, ug_error *error)
+{
+    return take_through((runner){options, records, .is_part = true}, error);
 }

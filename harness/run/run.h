@@ -11,6 +11,7 @@ typedef struct ug_progress {
     int64_t done, total; /* results */
     double share;        /* of the estimated work that this invocation has to do */
     const char *doing;
+    const char *device; /* under --devices, its number; otherwise NULL */
 } ug_progress;
 
 /* Each callback is optional. */
@@ -40,11 +41,20 @@ typedef struct ug_run_options {
     bool resume;
     ug_observer observer;
     ug_pairing_options pairing;
+    const char *device;               /* its number, for the observer */
+    bool needs_gpu;                   /* the backend "auto" may not fall back to the host */
+    volatile sig_atomic_t *continued; /* optional: set when the process goes on after it was stopped */
 } ug_run_options;
 
 /* `records` holds what was finished, and is the caller's to free, whatever is returned; so does the output file. False
  * means that the run was refused or cut short, judged nothing, or lacks a required result. */
 bool ug_run_suite(const ug_run_options *options, ug_records *records, ug_error *error);
+
+/* The same, for one of several parts: it may have nothing to judge, and what is required may be in another. */
+bool ug_run_part(const ug_run_options *options, ug_records *records, ug_error *error);
+
+/* What `ug_run_suite` asks of the results as a whole: the required ones are there, and something was judged. */
+bool ug_check_outcome(const ug_records *records, const ug_names *required, ug_error *error);
 
 typedef struct ug_check_options {
     ug_judging_options judging;

@@ -17,6 +17,14 @@ static const ug_column plugin_columns[] = {
 };
 #undef RECORD
 
+#define RECORD ug_mark_record
+static const ug_column mark_columns[] = {
+    COLUMN(glob, TEXT, "", "The result ids that it covers"),
+    COLUMN(reason, TEXT, "", "The defect"),
+    COLUMN(place, TEXT, "", "Where the suite has it, as edges.lua:12"),
+};
+#undef RECORD
+
 #define RECORD ug_run
 static const ug_column run_columns[] = {
     COLUMN(started, TEXT, "", "When the run began: UTC, ISO 8601"),
@@ -40,6 +48,10 @@ static const ug_column run_columns[] = {
     COLUMN(gemm_flops_per_s, REAL, "flop/s", "The GEMM rate measured in this run"),
     COLUMN(empty_launch_ns, REAL, "ns", "The time of a kernel that does nothing"),
     COLUMN(clock_mhz, REAL, "MHz", "The device's default clock"),
+    COLUMN(part, TEXT, "", "Under --devices, this device's part of the shard, as 0/2; empty for all of it"),
+    COLUMN(split, TEXT, "", "A hash of which case went to which shard; empty if the suite was not divided"),
+    COLUMN(filters, TEXT, "", "The globs of --filter, a line each"),
+    COLUMN(complete, COUNT, "", "1 if it ended with every result that it was to run, 0 if not"),
 };
 #undef RECORD
 
@@ -176,10 +188,11 @@ static const ug_column result_columns[] = {
     COLUMN(lineup, TEXT, "", "For a variant of a train: its kernels as OP/KERNEL, and recompute if it does"),
     COLUMN(gap_limit, REAL, "", "How far its loss may be from the f32 run's, at any step"),
     COLUMN(gap_used, REAL, "", "Its widest gap over that limit: above 1 fails"),
+    COLUMN(place, COUNT, "", "Its case's place in the suite, from 0"),
 };
 #undef RECORD
 
-static const ug_list run_lists[] = {LIST(ug_run, plugins), LIST(ug_run, old_plugins)};
+static const ug_list run_lists[] = {LIST(ug_run, plugins), LIST(ug_run, old_plugins), LIST(ug_run, marks)};
 static const ug_list output_lists[] = {LIST(ug_output, bins)};
 static const ug_list step_lists[] = {LIST(ug_step_record, gradients)};
 static const ug_list result_lists[] = {LIST(ug_result, outputs), LIST(ug_result, samples), LIST(ug_result, rounds),
@@ -188,6 +201,7 @@ static const ug_list root_lists[] = {LIST(ug_records, runs), LIST(ug_records, re
 
 const ug_table ug_plugins_table = {"plugins", "plugin", sizeof(ug_plugin_record), ALL(plugin_columns)};
 const ug_table ug_old_plugins_table = {"old_plugins", "old_plugin", sizeof(ug_plugin_record), ALL(plugin_columns)};
+const ug_table ug_marks_table = {"marks", "mark", sizeof(ug_mark_record), ALL(mark_columns)};
 const ug_table ug_rounds_table = {"rounds", "round", sizeof(ug_round_record), ALL(round_columns)};
 const ug_table ug_bins_table = {"bins", "bin", sizeof(ug_bin), ALL(bin_columns)};
 const ug_table ug_outputs_table = {"outputs", "output", sizeof(ug_output), ALL(output_columns), ALL(output_lists)};

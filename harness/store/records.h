@@ -114,6 +114,7 @@ typedef struct ug_result {
     char *arch;   /* "sm_90", "host" */
     char *device; /* "NVIDIA H100 80GB HBM3", "host-warp32" */
     int64_t seed;
+    int64_t place; /* of its case in the suite */
 
     ug_verdict verdict; /* stored by its name */
     char *reason;       /* why it is not a pass, a line for each cause; a pass has none */
@@ -176,6 +177,13 @@ typedef struct ug_plugin_record {
     char *digest; /* of the file */
 } ug_plugin_record;
 
+/* A suite's `known` whose results lie in several shards, so that only a merge can tell whether it is stale. */
+typedef struct ug_mark_record {
+    char *glob;
+    char *reason;
+    char *place; /* "edges.lua:12" */
+} ug_mark_record;
+
 /* One invocation of `run` or `check`. */
 typedef struct ug_run {
     char *started; /* UTC, ISO 8601 */
@@ -184,8 +192,12 @@ typedef struct ug_run {
     char *suite_text;
     char *files_digest; /* of the saved inputs that the suite names; empty if it names none */
     int64_t seed;
-    char *shard;   /* "0/4", or empty */
-    char *backend; /* "host", "cuda"; "none" for `check` */
+    char *shard;      /* "0/4", or empty */
+    char *part;       /* of the shard, under --devices: "0/2", or empty */
+    char *split;      /* a digest of which case went to which shard; empty if there is neither shard nor part */
+    char *filters;    /* a line each */
+    int64_t complete; /* 1 once it has every result that it was to run */
+    char *backend;    /* "host", "cuda"; "none" for `check` */
     char *arch;
     char *device;
     char *driver;
@@ -204,6 +216,8 @@ typedef struct ug_run {
     int64_t num_plugins;
     ug_plugin_record *old_plugins;
     int64_t num_old_plugins;
+    ug_mark_record *marks;
+    int64_t num_marks;
 } ug_run;
 
 /* All that a file holds. All zeros is an empty one. */

@@ -162,10 +162,13 @@ THEN(runs_out_late, if (launches++ == 2) return is_greedy(call))
 THEN(errs_then_runs_out, y[0] += 1; if (launches++ == 2) return is_greedy(call))
 THEN(errs_then_runs_out_when_timed, y[0] += 1; if (launches++ == 4) return is_greedy(call))
 
-/* For the tests of interruption: MISBEHAVING_STOP_AT names the `rows` at which it waits for ever. */
+/* For the tests of interruption: MISBEHAVING_STOP_AT names the `rows` at which it waits for ever; or, if
+ * MISBEHAVING_GATE is set, only when it finds that file. */
 static ug_status stalls(ug_call *call)
 {
-    const char *rows = getenv("MISBEHAVING_STOP_AT");
+    const char *rows = getenv("MISBEHAVING_STOP_AT"), *gate = getenv("MISBEHAVING_GATE");
+    if (gate && access(gate, F_OK) != 0)
+        return honest(call);
     if (rows && strtol(rows, NULL, 10) == rows_of(call) && fputs("stalled\n", stderr) >= 0)
         pause();
     return honest(call);
