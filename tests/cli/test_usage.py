@@ -2,7 +2,7 @@
 
 import pytest
 
-COMMANDS = ["run", "check", "report", "compare", "bisect", "list", "describe", "doctor"]
+COMMANDS = ["run", "submit", "merge", "check", "report", "compare", "bisect", "list", "describe", "doctor"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)
