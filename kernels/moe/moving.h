@@ -4,12 +4,15 @@
 
 #include "moe/routing.h"
 #include "quantizers/mx.h"
+#include "quantizers/native_casts.h"
+#include "simt/early.h"
 
 namespace moe
 {
 
 constexpr int most_listed = 64; /* a thread loads each entry, and a block has at least so many */
-constexpr int moving_threads = 128, most_at_once = 4;
+constexpr int moving_threads = 128, copying_threads = 256; /* at most */
+constexpr int most_at_once = 4;
 
 struct MovingMemory {
     Sums<float, most_at_once> warps[moving_threads / 32]; /* first, for Team::reduce */
@@ -61,6 +64,16 @@ class OwnRows
         int last = i ? rows[size - 1] : -1;
         EACH_BELOW (size, k)
             last = rows[k] = i + k < count ? at(i + k, last) : last;
+    }
+
+    /* Calls body(row) for each, from one of the block's threads. */
+    template <class Body>
+    SIMT_DEVICE void share_out(int num_rows, Body body) const
+    {
+        SIMT_ROLLED
+        for (int i = thread_idx(); i < (sorted_ ? count : num_rows); i += num_threads())
+            if (sorted_ || row_token_[i] == token)
+                body(sorted_ ? sorted_[i] : i);
     }
 
   private:
@@ -129,16 +142,30 @@ struct Step {
     }
 };
 
-/* For matrices whose rows are whole aligned packs, and for any others. */
+/* For matrices whose rows are whole aligned packs; and last, for any others. */
 template <class T>
 using WideStep = Step<T, 2, most_at_once, true>;
 template <class T>
+using CopyStep = Step<T, 4, 1, true>;
+template <class T>
 using AnyStep = Step<T, 1, 1, false>;
 
+/* The first blocks start while the rows are still being numbered, and the memory is idle. */
+template <class T>
+SIMT_DEVICE void fetch_and_wait(const Matrix<T> &from)
+{
+    constexpr int line = 64 / sizeof(T);
+    SIMT_ROLLED
+    for (int col = thread_idx() * line; col < from.cols; col += num_threads() * line)
+        prefetch(from[block_idx()] + col);
+    wait_for_earlier();
+}
+
 template <class T, class S>
-SIMT_KERNEL(moving_threads)
+SIMT_KERNEL(copying_threads)
 void copy_token(TokenRows lists, Matrix<T> from, Matrix<T> to)
 {
+    fetch_and_wait(from);
     const OwnRows own(lists);
     for (S step(from.cols); own.count > 0 && step.has(0); step.advance()) {
         Pack<T> packs[S::packs];
@@ -158,6 +185,7 @@ template <class T, class S>
 SIMT_KERNEL(moving_threads)
 void sum_token(TokenRows lists, Matrix<T> from, const float *weights, Matrix<T> to, PairValues values)
 {
+    wait_for_earlier();
     SIMT_ROLLED
     for (int e = thread_idx(); values.by_row && e < values.by_pair.cols; e += num_threads())
         values.by_pair[block_idx()][e] = 0;
@@ -186,12 +214,9 @@ void sum_token(TokenRows lists, Matrix<T> from, const float *weights, Matrix<T> 
         EACH_BELOW (S::packs, j)
             step.store(to, own.token, j, narrow(sums[j]));
     }
-    SIMT_ROLLED
-    for (int i = 0, row = -1; values.by_row && i < own.count; i++) {
-        row = own.at(i, row);
-        if ((i & (num_threads() - 1)) == thread_idx())
-            values.by_pair[own.token][lists.row_expert[row]] = values.by_row[row];
-    }
+    if (values.by_row)
+        own.share_out(lists.rows,
+                      [&](int row) { values.by_pair[own.token][lists.row_expert[row]] = values.by_row[row]; });
 }
 
 template <class T>
@@ -266,7 +291,7 @@ struct QuantizedRun {
         EACH_BELOW (quantizers::run_size, i)
             amax.take(quantizers::bits_of(values.at[i]) & INT32_MAX);
         amax.merge_lanes(quantizers::mx_block / quantizers::run_size);
-        codes = quantizers::SoftwareCasts::fp8(quantizers::scaled(values, rule.apply(amax, scale)), quantizers::e4m3());
+        codes = quantizers::NativeCasts::fp8(quantizers::scaled(values, rule.apply(amax, scale)), quantizers::e4m3());
     }
 };
 
@@ -276,6 +301,7 @@ void quantize_token(TokenRows lists, Matrix<T> from, const float *weights, Matri
                     Matrix<uint8_t> scales, quantizers::MxRule rule)
 {
     using quantizers::mx_block, quantizers::run_size;
+    fetch_and_wait(from);
     const OwnRows own(lists);
     for (int first = 0; own.count > 0 && first < from.cols; first += num_threads() * run_size) {
         const int col = first + thread_idx() * run_size;

@@ -1,18 +1,19 @@
-/* The kernels that find each pair's row, and each token's rows. A chunk is 32 tokens of one rank, and a segment is the
- * pairs of one rank and one expert, which every order keeps together.
+/* The kernels that find each pair's row, and each token's rows. A chunk is 32 tokens of one rank, and a stretch is some
+ * consecutive chunks of one rank. There are few stretches, so any block can add up their counts for itself.
  *
- *     mark_chunks    for each chunk and expert, a mask of the tokens that are routed
- *     count_before   for each of those, how many of its segment's pairs come earlier
- *     place_chunk    each block sums up to its own segments' first rows, and numbers its chunk's pairs */
+ *     mark_stretch   for each chunk and expert: which tokens are routed, and how many were earlier in the stretch
+ *     place_chunk    finds each expert's first row for this chunk, and numbers the chunk's pairs */
 #pragma once
 
 #include "moe/routing.h"
 #include "simt/counters.h"
+#include "simt/early.h"
 
 namespace moe
 {
 
 constexpr int chunk_tokens = 32, placing_threads = 256, scan_slots = placing_threads / 32;
+constexpr int usual_stretches = 16; /* of all ranks together; each rank has at least one */
 
 struct Prefix {
     int before, total;
@@ -44,150 +45,208 @@ SIMT_DEVICE Prefix scan_team(int value, int size)
 }
 
 struct Chunks {
-    int experts, ranks, rank_tokens, per_rank;
+    int experts, ranks, rank_tokens;
+    int per_rank, per_stretch, rank_stretches;
     uint32_t *masks; /* [chunks, experts], as is `before` */
     int32_t *before;
+    int32_t *totals; /* [stretches, experts] */
 
-    /* A chunk's first token, and how many it has. */
-    SIMT_DEVICE int first_token(int chunk) const
+    /* Of a chunk, by its place in its rank. */
+    SIMT_DEVICE int64_t cell(int source, int place, int expert) const
     {
-        return chunk / per_rank * rank_tokens + chunk % per_rank * chunk_tokens;
+        return (int64_t(source) * per_rank + place) * experts + expert;
     }
 
-    SIMT_DEVICE int size(int chunk) const
+    SIMT_DEVICE int first_token(int source, int place) const
     {
-        return Min{}(chunk_tokens, rank_tokens - chunk % per_rank * chunk_tokens);
+        return source * rank_tokens + place * chunk_tokens;
+    }
+
+    SIMT_DEVICE int size(int place) const
+    {
+        return Min{}(chunk_tokens, rank_tokens - place * chunk_tokens);
     }
 };
 
-/* It also makes every row padding. */
-static SIMT_KERNEL(placing_threads) void mark_chunks(Matrix<uint8_t> map, Chunks chunks, Placing to)
+/* A block takes a stretch and `width` experts, a power of two. It also makes every row padding, and fetches the
+ * probabilities that place_chunk will wait for. */
+static SIMT_KERNEL(placing_threads) void mark_stretch(Matrix<uint8_t> map, Matrix<float> probs, Chunks chunks,
+                                                      Placing to, int width)
 {
-    const int64_t idx = block_idx() * placing_threads + thread_idx();
-    if (idx < to.rows) {
-        to.row_token[idx] = -1;
-        if (to.row_probs)
-            to.row_probs[idx] = 0;
-    }
-    if (idx >= int64_t(chunks.ranks) * chunks.per_rank * chunks.experts)
-        return;
-    const int chunk = int(idx / chunks.experts), size = chunks.size(chunk);
-    const uint8_t *column = map[chunks.first_token(chunk)] + idx % chunks.experts;
-    uint32_t mask = 0;
-    SIMT_UNROLL
-    for (int i = 0; i < chunk_tokens; i++)
-        mask |= uint32_t(column[Min{}(i, size - 1) * map.pitch] != 0 && i < size) << i;
-    chunks.masks[idx] = mask;
-}
-
-static SIMT_KERNEL(placing_threads) void count_before(Chunks chunks, Matrix<int32_t> counts, int team_size)
-{
-    const Team team(team_size);
-    const int source = int(team.idx / chunks.experts), expert = int(team.idx % chunks.experts);
-    const int share = (chunks.per_rank + team_size - 1) / team_size, first = team.rank * share;
-    const int end = source < chunks.ranks ? Min{}(first + share, chunks.per_rank) : 0;
-    const auto at = [&](int chunk) { return (int64_t(source) * chunks.per_rank + chunk) * chunks.experts + expert; };
+    let_later_start();
+    const int stretches = chunks.ranks * chunks.rank_stretches, stretch = int(block_idx()) % stretches;
+    const int source = stretch / chunks.rank_stretches, start = stretch % chunks.rank_stretches * chunks.per_stretch;
+    const int expert = int(block_idx()) / stretches * width + thread_idx() % width;
+    const int lanes = placing_threads / width, lane = thread_idx() / width;
+    const int share = (chunks.per_stretch + lanes - 1) / lanes, first = start + lane * share;
+    const int end =
+        expert < chunks.experts ? Min{}(Min{}(first + share, start + chunks.per_stretch), chunks.per_rank) : 0;
     int own = 0;
-    for (int chunk = first; chunk < end; chunk++)
-        own += count_ones(chunks.masks[at(chunk)]);
-    Prefix prefix = scan_team(own, team_size);
-    for (int chunk = first; chunk < end; chunk++) {
-        chunks.before[at(chunk)] = prefix.before;
-        prefix.before += count_ones(chunks.masks[at(chunk)]);
+    SIMT_ROLLED
+    for (int place = first; place < end; place++) {
+        const int token = chunks.first_token(source, place), size = chunks.size(place);
+        const uint8_t *column = map[token] + expert;
+        uint32_t mask = 0;
+        SIMT_UNROLL
+        for (int i = 0; i < chunk_tokens; i++, column += i < size ? map.pitch : 0)
+            mask |= uint32_t(*column != 0) << i;
+        mask &= UINT32_MAX >> (chunk_tokens - size);
+        chunks.masks[chunks.cell(source, place, expert)] = mask;
+        own += count_ones(mask);
+        SIMT_ROLLED
+        for (; to.row_probs && mask; mask &= mask - 1)
+            prefetch(probs[token + lowest_one(mask)] + expert);
     }
-    if (team.rank == 0 && source < chunks.ranks)
-        counts[source][expert] = prefix.total;
+    int *counts = static_cast<int *>(shared_memory());
+    counts[thread_idx()] = own;
+    barrier();
+    int before = 0;
+    for (int other = thread_idx() % width; other < thread_idx(); other += width)
+        before += counts[other];
+    if (lane == lanes - 1 && expert < chunks.experts)
+        chunks.totals[int64_t(stretch) * chunks.experts + expert] = before + own;
+    SIMT_ROLLED
+    for (int place = first; place < end; place++) {
+        chunks.before[chunks.cell(source, place, expert)] = before;
+        if (place + 1 < end)
+            before += count_ones(chunks.masks[chunks.cell(source, place, expert)]);
+    }
+    SIMT_ROLLED
+    for (int64_t row = block_idx() * placing_threads + thread_idx(); row < to.rows;
+         row += num_blocks() * placing_threads) {
+        to.row_token[row] = -1;
+        if (to.row_probs)
+            to.row_probs[row] = 0;
+    }
 }
 
-/* Every order sorts the segments by (band of experts, source, expert). */
-struct Segments {
-    Matrix<int32_t> counts;
-    int ranks, band, align;
+/* An expert's pairs that come before a rank's, before one of its stretches, and before the next rank's; and all. */
+struct Earlier {
+    int rank = 0, stretch = 0, next_rank = 0, all = 0;
 
-    SIMT_DEVICE int source(int idx) const
+    SIMT_DEVICE Earlier(const Chunks &chunks, int source, int own_stretch, int expert)
     {
-        return idx / band % ranks;
-    }
-
-    SIMT_DEVICE int expert(int idx) const
-    {
-        return idx / (band * ranks) * band + idx % band;
-    }
-
-    SIMT_DEVICE int pairs_of(int expert_idx) const
-    {
-        int pairs = 0;
-        for (int rank = 0; rank < ranks; rank++)
-            pairs += counts[rank][expert_idx];
-        return pairs;
-    }
-
-    SIMT_DEVICE int padding(int pairs) const
-    {
-        return (align - pairs % align) % align;
-    }
-
-    /* An expert's last segment has its padding. */
-    SIMT_DEVICE int rows(int idx) const
-    {
-        const bool pads = align > 1 && source(idx) == ranks - 1;
-        return counts[source(idx)][expert(idx)] + (pads ? padding(pairs_of(expert(idx))) : 0);
+        const int first = source * chunks.rank_stretches, count = chunks.ranks * chunks.rank_stretches;
+        const int32_t *totals = chunks.totals + expert;
+        SIMT_ROLLED
+        for (int base = 0; base < count; base += usual_stretches) {
+            SIMT_UNROLL
+            for (int i = 0; i < usual_stretches; i++) {
+                const int idx = base + i, total = idx < count ? totals[int64_t(idx) * chunks.experts] : 0;
+                rank += idx < first ? total : 0;
+                stretch += idx < first + own_stretch ? total : 0;
+                next_rank += idx < first + chunks.rank_stretches ? total : 0;
+                all += total;
+            }
+        }
     }
 };
 
-static SIMT_KERNEL(placing_threads) void place_chunk(Chunks chunks, Segments segments, Matrix<float> probs, Placing to,
+/* In shared memory. Every order sorts rows by (band of experts, source rank, expert, token). So to one rank a band is
+ * three runs of rows for each expert: those of earlier ranks, its own, and those of later ranks with the padding. */
+struct Runs {
+    int *sizes, *firsts; /* of the runs, in the order of the rows; and this chunk's first row of each expert */
+    uint32_t *masks;
+
+    static constexpr size_t bytes(size_t experts)
+    {
+        return (scan_slots + 5 * experts) * sizeof(int);
+    }
+
+    /* Every thread of the block must make one. */
+    SIMT_DEVICE Runs(const Chunks &chunks, const Placing &to, int band, int source, int place)
+        : sizes(static_cast<int *>(shared_memory()) + scan_slots), firsts(sizes + 3 * ptrdiff_t(chunks.experts)),
+          masks(reinterpret_cast<uint32_t *>(firsts + chunks.experts))
+    {
+        const auto own_run = [band](int e) { return e + 2 * (e - e % band) + band; };
+        SIMT_ROLLED
+        for (int e = thread_idx(); e < chunks.experts; e += placing_threads) {
+            const uint32_t mask = chunks.masks[chunks.cell(source, place, e)];
+            const int before = chunks.before[chunks.cell(source, place, e)];
+            const Earlier earlier(chunks, source, place / chunks.per_stretch, e);
+            const int padded = earlier.all ? ((earlier.all - 1) / to.align + 1) * to.align : 0;
+            masks[e] = mask;
+            firsts[e] = earlier.stretch - earlier.rank + before;
+            sizes[own_run(e) - band] = earlier.rank;
+            sizes[own_run(e)] = earlier.next_rank - earlier.rank;
+            sizes[own_run(e) + band] = padded - earlier.next_rank;
+            if (place == 0 && source == 0)
+                to.group_sizes[e] = padded;
+            if (place == 0 && to.rank_counts.data)
+                to.rank_counts[source][e] = earlier.next_rank - earlier.rank;
+        }
+        barrier();
+        sizes_to_starts(3 * chunks.experts);
+        barrier();
+        SIMT_ROLLED
+        for (int e = thread_idx(); e < chunks.experts; e += placing_threads)
+            firsts[e] += sizes[own_run(e)];
+        barrier();
+    }
+
+    SIMT_DEVICE void sizes_to_starts(int count) const
+    {
+        const int share = (count + placing_threads - 1) / placing_threads;
+        const int first = thread_idx() * share, end = Min{}(first + share, count);
+        int row = 0;
+        SIMT_ROLLED
+        for (int i = first; i < end; i++)
+            row += sizes[i];
+        row = scan_team(row, placing_threads).before;
+        SIMT_ROLLED
+        for (int i = first; i < end; i++) {
+            row += sizes[i];
+            sizes[i] = row - sizes[i];
+        }
+    }
+
+    SIMT_DEVICE int row_of(int expert, int bit) const
+    {
+        return firsts[expert] + count_ones(masks[expert] & ((1u << bit) - 1));
+    }
+};
+
+/* Eight threads take a token. Each first gathers its experts' bits, so that the loop over pairs is short. */
+static SIMT_KERNEL(placing_threads) void place_chunk(Chunks chunks, int band, Matrix<float> probs, Placing to,
                                                      TokenRows lists)
 {
-    const int chunk = int(block_idx()), experts = chunks.experts;
-    int *firsts = static_cast<int *>(shared_memory()) + scan_slots; /* this chunk's first row of each expert */
-    uint32_t *masks = reinterpret_cast<uint32_t *>(firsts + experts);
-    for (int e = thread_idx(); e < experts; e += placing_threads) {
-        masks[e] = chunks.masks[int64_t(chunk) * experts + e];
-        firsts[e] = chunks.before[int64_t(chunk) * experts + e];
-        if (chunk == 0)
-            to.group_sizes[e] = segments.pairs_of(e) + segments.padding(segments.pairs_of(e));
-    }
-    const int count = chunks.ranks * experts, share = (count + placing_threads - 1) / placing_threads;
-    const int first = thread_idx() * share, end = Min{}(first + share, count);
-    int row = 0;
-    for (int idx = first; idx < end; idx++)
-        row += segments.rows(idx);
-    row = scan_team(row, placing_threads).before;
-    for (int idx = first; idx < end; row += segments.rows(idx++))
-        if (segments.source(idx) == chunk / chunks.per_rank)
-            firsts[segments.expert(idx)] += row;
-    barrier();
-
-    /* Eight threads take a token. Each first gathers its experts' bits, so that the loop over pairs is short. */
     constexpr int lanes = placing_threads / chunk_tokens;
-    const int bit = thread_idx() / lanes, lane = thread_idx() % lanes, token = chunks.first_token(chunk) + bit;
+    let_later_start();
+    const int source = int(block_idx()) / chunks.per_rank, place = int(block_idx()) % chunks.per_rank;
+    const int bit = thread_idx() / lanes, lane = thread_idx() % lanes, token = chunks.first_token(source, place) + bit;
+    wait_for_earlier();
+    const Runs runs(chunks, to, band, source, place);
     int listed = 0;
-    for (int base = 0; base < experts; base += 32 * lanes) {
-        const auto row_of = [&](int e) { return firsts[e] + count_ones(masks[e] & ((1u << bit) - 1)); };
+    SIMT_ROLLED
+    for (int base = 0; base < chunks.experts; base += 32 * lanes) {
         uint32_t found = 0;
-        for (int i = 0, e = base + lane; i < 32 && e < experts; i++, e += lanes)
-            found |= (masks[e] >> bit & 1) << i;
+        for (int i = 0, e = base + lane; i < 32 && e < chunks.experts; i++, e += lanes)
+            found |= (runs.masks[e] >> bit & 1) << i;
+        SIMT_ROLLED
         for (uint32_t left = found; left; left &= left - 1)
-            if (row_of(base + lane + lanes * lowest_one(left)) >= to.rows)
+            if (runs.row_of(base + lane + lanes * lowest_one(left), bit) >= to.rows)
                 found ^= 1u << lowest_one(left);
         const Prefix prefix = scan_team(count_ones(found), lanes);
+        SIMT_ROLLED
         for (int slot = listed + prefix.before; found; found &= found - 1, slot++) {
-            const int e = base + lane + lanes * lowest_one(found), own = row_of(e);
-            to.row_token[own] = token;
-            lists.row_expert[own] = e;
+            const int e = base + lane + lanes * lowest_one(found), row = runs.row_of(e, bit);
+            const float p = to.row_probs ? probs[token][e] : 0;
+            to.row_token[row] = token;
+            lists.row_expert[row] = e;
             if (slot < lists.capacity)
-                lists.lists[int64_t(token) * lists.capacity + slot] = own;
+                lists.lists[int64_t(token) * lists.capacity + slot] = row;
             if (to.row_probs)
-                to.row_probs[own] = probs[token][e];
+                to.row_probs[row] = p;
         }
         listed += prefix.total;
     }
-    if (lane == 0 && bit < chunks.size(chunk))
+    if (lane == 0 && bit < chunks.size(place))
         lists.counts[token] = listed;
 }
 
 static SIMT_KERNEL(placing_threads) void clear_counts(TokenRows lists)
 {
+    let_later_start();
     const int64_t token = block_idx() * placing_threads + thread_idx();
     if (token < lists.tokens)
         lists.counts[token] = 0;
@@ -197,6 +256,10 @@ static SIMT_KERNEL(placing_threads) void clear_counts(TokenRows lists)
 static SIMT_KERNEL(placing_threads) void enlist(TokenRows lists)
 {
     const int64_t row = block_idx() * placing_threads + thread_idx();
+    let_later_start();
+    if (row < lists.rows)
+        prefetch(lists.row_token + row);
+    wait_for_earlier();
     const int token = row < lists.rows ? lists.row_token[row] : -1;
     if (unsigned(token) >= unsigned(lists.tokens))
         return;

@@ -9,17 +9,10 @@ namespace
 {
 
 /* A thread takes about four experts. Long rows get fewer teams to a block, so that their keys fit. */
-Teams teams_for(int64_t experts, size_t bytes_per_team)
+Teams teams_for(int64_t experts)
 {
-    constexpr size_t most_bytes = 48 << 10;
-    const bool fits = bytes_per_team * (choosing_threads / widest_team) <= most_bytes;
-    return fits ? Teams::of(ceil_div(experts, 4), widest_team, choosing_threads) : Teams{widest_team, 2};
-}
-
-void check_router(Call &call)
-{
-    if (call.integer("experts") > max_experts || call.integer("groups") > max_experts / 2)
-        call.decline("it takes at most 4096 experts, in 2048 groups");
+    return Teams::of(ceil_div(experts, 4), widest_team,
+                     experts > max_experts / 2 ? choosing_threads / 2 : choosing_threads);
 }
 
 void route_forward_pass(Call &call)
@@ -53,14 +46,15 @@ TokenRows new_lists(Call &call, const int32_t *row_token, int64_t tokens, int64_
     return call.ok() ? TokenRows::in(scratch, row_token, tokens, rows) : TokenRows{};
 }
 
-/* A block for each token. */
+/* A block for each token, with threads enough to take a row in one step. */
 template <class T>
-Grid grid_for(Call &call, const TokenRows &lists, const Matrix<T> &matrix)
+Grid grid_for(Call &call, const TokenRows &lists, const Matrix<T> &matrix,
+              int per_thread = WideStep<T>::packs * pack_size<T>, int most_threads = moving_threads)
 {
     if (matrix.cols > max_span)
         call.fail("its rows are too long");
-    const bool short_rows = matrix.cols <= most_listed * WideStep<T>::packs * pack_size<T>;
-    return {lists.tokens, short_rows ? most_listed : moving_threads, sizeof(MovingMemory)};
+    const int threads = std::max(Teams::of(ceil_div(matrix.cols, per_thread), most_threads).size, most_listed);
+    return {lists.tokens, threads, sizeof(MovingMemory)};
 }
 
 template <class T>
@@ -74,8 +68,9 @@ template <class T>
 void quantize_rows(Call &call, const TokenRows &lists, Matrix<T> from, const float *weights, const char *codes,
                    const char *scales)
 {
-    call.launch(quantize_token<T>, grid_for(call, lists, from), lists, from, weights, call.matrix<uint8_t>(codes),
-                call.matrix<uint8_t>(scales), quantizers::MxRule::of(quantizers::e4m3_format.largest, false, false));
+    launch_early(call, quantize_token<T>, grid_for(call, lists, from, quantizers::run_size, moving_threads), lists,
+                 from, weights, call.matrix<uint8_t>(codes), call.matrix<uint8_t>(scales),
+                 quantizers::MxRule::of(quantizers::e4m3_format.largest, false, false));
 }
 
 float *floats_or_null(Call &call, const char *name)
@@ -93,7 +88,7 @@ TokenRows saved_lists(Call &call)
 void check_experts(Call &call)
 {
     if (call.integer("experts") > max_experts)
-        call.decline("it takes at most 4096 experts");
+        call.decline("it takes at most 2048 experts");
 }
 
 void dispatch_forward(Call &call)
@@ -161,7 +156,7 @@ void combine_backward(Call &call)
 const Registration routing({.op = "moe_route",
                             .name = "portable",
                             .contract = "lowest_index",
-                            .prepare = entry<check_router>,
+                            .prepare = entry<check_experts>,
                             .forward = entry<route_forward_pass>,
                             .backward = entry<route_backward_pass>});
 
@@ -192,7 +187,7 @@ template <class T>
 void route(Call &call, const Router &router, Matrix<T> logits, Matrix<T> probs, Matrix<uint8_t> map)
 {
     const size_t bytes = size_t(logits.cols + router.groups) * sizeof(float);
-    const Teams teams = teams_for(logits.cols, bytes);
+    const Teams teams = teams_for(logits.cols);
     call.launch(choose<T>, {ceil_div(logits.rows, teams.per_block), teams.num_threads(), bytes * teams.per_block},
                 router, logits, probs, map, teams.size);
 }
@@ -201,7 +196,7 @@ template <class T>
 void route_backward(Call &call, const Router &router, Matrix<T> logits, Matrix<uint8_t> map, Matrix<T> d_probs,
                     Matrix<T> d_logits)
 {
-    const Teams teams = teams_for(logits.cols, 0);
+    const Teams teams = teams_for(logits.cols);
     call.launch(differentiate<T>, teams.grid(logits.rows), router, logits, map, d_probs, d_logits, teams.size);
 }
 
@@ -217,22 +212,28 @@ TokenRows place_rows(Call &call, Matrix<uint8_t> map, Matrix<float> probs, const
     const TokenRows lists = new_lists(call, placing.row_token, map.rows, placing.rows, true);
     const int experts = int(map.cols), ranks = placing.rank_counts.data ? int(placing.rank_counts.rows) : 1;
     const int rank_tokens = int(map.rows / ranks), per_rank = int(ceil_div(rank_tokens, chunk_tokens));
+    const int rank_stretches = std::clamp(usual_stretches / ranks, 1, per_rank);
     const int64_t num_chunks = int64_t(ranks) * per_rank, cells = num_chunks * experts;
-    int32_t *scratch = call.scratch<int32_t>(2 * cells + experts);
+    const int64_t stretches = int64_t(ranks) * rank_stretches;
+    int32_t *scratch = call.scratch<int32_t>(2 * cells + stretches * experts);
     if (!call.ok())
         return lists;
 
-    const Chunks chunks = {experts,        ranks, rank_tokens, per_rank, reinterpret_cast<uint32_t *>(scratch),
-                           scratch + cells};
-    const Matrix<int32_t> counts =
-        placing.rank_counts.data ? placing.rank_counts : Matrix<int32_t>{scratch + 2 * cells, 1, experts, experts};
+    const Chunks chunks = {.experts = experts,
+                           .ranks = ranks,
+                           .rank_tokens = rank_tokens,
+                           .per_rank = per_rank,
+                           .per_stretch = int(ceil_div(per_rank, rank_stretches)),
+                           .rank_stretches = rank_stretches,
+                           .masks = reinterpret_cast<uint32_t *>(scratch),
+                           .before = scratch + cells,
+                           .totals = scratch + 2 * cells};
     const int band = placing.order == Order::expert ? 1 : placing.order == Order::recv ? experts / ranks : experts;
-    const Teams teams = Teams::of(per_rank, placing_threads);
-    call.launch(mark_chunks, {ceil_div(std::max(cells, placing.rows), placing_threads), placing_threads}, map, chunks,
-                placing);
-    call.launch(count_before, teams.grid(int64_t(ranks) * experts, sizeof(int)), chunks, counts, teams.size);
-    call.launch(place_chunk, {num_chunks, placing_threads, (scan_slots + 2 * size_t(experts)) * sizeof(int)}, chunks,
-                {counts, ranks, band, placing.align}, probs, placing, lists);
+    const int width = std::clamp(int(std::bit_ceil(unsigned(experts))), 8, 16);
+    call.launch(mark_stretch, {stretches * ceil_div(experts, width), placing_threads, placing_threads * sizeof(int)},
+                map, probs, chunks, placing, width);
+    launch_early(call, place_chunk, {num_chunks, placing_threads, Runs::bytes(experts)}, chunks, band, probs, placing,
+                 lists);
     call.release(scratch);
     return lists;
 }
@@ -241,7 +242,7 @@ TokenRows list_rows(Call &call, const int32_t *row_token, int64_t tokens, int64_
 {
     const TokenRows lists = new_lists(call, row_token, tokens, rows, false);
     call.launch(clear_counts, {ceil_div(tokens, placing_threads), placing_threads}, lists);
-    call.launch(enlist, {ceil_div(rows, placing_threads), placing_threads}, lists);
+    launch_early(call, enlist, {ceil_div(rows, placing_threads), placing_threads}, lists);
     return lists;
 }
 
@@ -253,16 +254,17 @@ void copy_rows(Call &call, const TokenRows &lists, Matrix<T> from, Matrix<T> to)
         return Matrix<Bits>{reinterpret_cast<Bits *>(m.data), m.rows, m.cols, m.pitch};
     };
     const bool wide = is_aligned(from) && is_aligned(to);
-    call.launch(wide ? copy_token<Bits, WideStep<Bits>> : copy_token<Bits, AnyStep<Bits>>, grid_for(call, lists, from),
-                lists, bits(from), bits(to));
+    launch_early(call, wide ? copy_token<Bits, CopyStep<Bits>> : copy_token<Bits, AnyStep<Bits>>,
+                 grid_for(call, lists, from, CopyStep<T>::packs * pack_size<T>, copying_threads), lists, bits(from),
+                 bits(to));
 }
 
 template <class T>
 void sum_rows(Call &call, const TokenRows &lists, Matrix<T> from, const float *weights, Matrix<T> to, PairValues values)
 {
     const bool wide = is_aligned(from) && is_aligned(to);
-    call.launch(wide ? sum_token<T, WideStep<T>> : sum_token<T, AnyStep<T>>, grid_for(call, lists, from), lists, from,
-                weights, to, values);
+    launch_early(call, wide ? sum_token<T, WideStep<T>> : sum_token<T, AnyStep<T>>, grid_for(call, lists, from), lists,
+                 from, weights, to, values);
 }
 
 template <class T>

@@ -9,7 +9,7 @@ namespace moe
 
 using namespace simt;
 
-constexpr int max_experts = 4096; /* a token's keys, or a chunk's masks, must fit in shared memory */
+constexpr int max_experts = 2048; /* what is kept for each must fit in shared memory */
 
 enum class Score { softmax, softmax_pre, sigmoid };
 
