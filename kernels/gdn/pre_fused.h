@@ -66,7 +66,8 @@ struct Plan {
 };
 
 /* A thread's walk down one tile. Most tokens are `usual`: all four taps apply, and every access is one aligned pack.
- * Their code is a separate instance with no tests in it, and half the instructions. */
+ * Their code is a separate instance with no tests in it, and half the instructions. f32 has half the
+ * arithmetic for its bytes, and does without. */
 template <class T, int ahead, int num_slots>
 class Walk
 {
@@ -140,14 +141,16 @@ class Walk
         SIMT_ROLLED
         while (token >= place_.first) {
             const int reach = starts.reach(token, plan_.shape.width);
-            if (!heads_.regular || reach < max_taps - 1 || token >= place_.end) {
-                body(std::false_type{}, token--, reach);
-                continue;
+            if constexpr (!is_same_v<T, float>) {
+                if (heads_.regular && reach == max_taps - 1 && token < place_.end) {
+                    const int filled = starts.start() + reach, stop = filled > place_.first ? filled : place_.first;
+                    SIMT_ROLLED
+                    for (; token >= stop; token--)
+                        body(std::true_type{}, token, max_taps - 1);
+                    continue;
+                }
             }
-            const int filled = starts.start() + max_taps - 1, stop = filled > place_.first ? filled : place_.first;
-            SIMT_ROLLED
-            for (; token >= stop; token--)
-                body(std::true_type{}, token, max_taps - 1);
+            body(std::false_type{}, token--, reach);
         }
     }
 
