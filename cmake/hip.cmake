@@ -13,26 +13,6 @@ else()
   option(ULPGATE_HIP "Build the HIP backend and kernels" OFF)
 endif()
 
-# Sets `result` to the architectures of this machine's cards, or to gfx942 if there are none. The driver gives
-# gfx90a as 90010: a major number, and two digits each for the minor and the stepping.
-function(present_hip_architectures result)
-  file(GLOB nodes ${ULPGATE_KFD_NODES}/*/properties)
-  set(found "")
-  foreach(node ${nodes})
-    execute_process(COMMAND cat ${node} OUTPUT_VARIABLE properties ERROR_QUIET)
-    if(properties MATCHES "gfx_target_version ([1-9][0-9]*)[0-9]([0-9])([0-9][0-9])\n")
-      math(EXPR stepping "1${CMAKE_MATCH_3} - 100")
-      string(SUBSTRING 0123456789abcdef ${stepping} 1 stepping)
-      list(APPEND found gfx${CMAKE_MATCH_1}${CMAKE_MATCH_2}${stepping})
-    endif()
-  endforeach()
-  if(NOT found)
-    set(found gfx942)
-  endif()
-  list(REMOVE_DUPLICATES found)
-  set(${result} "${found}" PARENT_SCOPE)
-endfunction()
-
 # These two set HIP_COMMAND, HIP_TARGETS (its flags for the architectures), HIP_COMPILER_NAME and HIP_BUILT_FOR, and
 # fill in the target hip_runtime.
 macro(use_amd_compiler)
@@ -44,10 +24,7 @@ macro(use_amd_compiler)
     message(FATAL_ERROR "ULPGATE_HIP needs ROCm. Set ROCM_PATH to it, or on Debian 12 run scripts/setup --hip")
   endif()
   if(NOT ULPGATE_HIP_ARCHITECTURES)
-    if(NOT ULPGATE_KFD_NODES)
-      set(ULPGATE_KFD_NODES /sys/class/kfd/kfd/topology/nodes)
-    endif()
-    present_hip_architectures(architectures)
+    present_hip_architectures(architectures /sys/class/kfd/kfd/topology)
     set(ULPGATE_HIP_ARCHITECTURES "${architectures}" CACHE STRING "AMD architectures to build for" FORCE)
   endif()
 
@@ -131,9 +108,13 @@ function(hip_rule output source flags)
   if(NOT DLPACK_INCLUDE_DIR IN_LIST CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES)
     set(dlpack -isystem ${DLPACK_INCLUDE_DIR})
   endif()
+  set(depfile -MD -MF ${output}.d -MT ${output})
+  if(--cuda-device-only IN_LIST flags) # clang's driver asks only the host's side for one
+    set(depfile -Xclang -dependency-file -Xclang ${output}.d -Xclang -MT -Xclang ${output})
+  endif()
   add_custom_command(OUTPUT ${output} DEPENDS ${source} ${ARGN} DEPFILE ${output}.d COMMENT "Building HIP ${shown}"
-    COMMAND ${HIP_COMMAND} ${flags} -I${PROJECT_SOURCE_DIR}/harness/include ${dlpack} -MD -MF ${output}.d -MT ${output}
-      ${source} -o ${output} VERBATIM)
+    COMMAND ${HIP_COMMAND} ${flags} -I${PROJECT_SOURCE_DIR}/harness/include ${dlpack} ${depfile} ${source} -o ${output}
+    VERBATIM)
 endfunction()
 
 # Compiles sources into a target, for every architecture.
@@ -152,16 +133,16 @@ endfunction()
 # headers is most of what a file costs, and clang takes a precompiled header only for one side at a time.
 function(hip_compile_check side header flags)
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/hip/${side})
-  if(side STREQUAL host)
+  if(side STREQUAL "host")
     list(APPEND flags ${HIP_TARGETS} --cuda-host-only)
   else()
-    list(APPEND flags --offload-arch=${side} --cuda-device-only)
+    list(APPEND flags --offload-arch=${side} --cuda-device-only --no-gpu-bundle-output)
   endif()
   hip_rule(${folder}/headers.pch ${header} "${HIP_PRELUDE};${flags};-S;-Xclang;-emit-pch;-fpch-instantiate-templates")
   set(outputs "")
   foreach(source ${ARGN})
     hip_rule(${folder}/${source}.o ${CMAKE_CURRENT_SOURCE_DIR}/${source}
-      "${flags};--no-gpu-bundle-output;-Xclang;-include-pch;-Xclang;${folder}/headers.pch;-c" ${folder}/headers.pch)
+      "${flags};-Xclang;-include-pch;-Xclang;${folder}/headers.pch;-c" ${folder}/headers.pch)
     list(APPEND outputs ${folder}/${source}.o)
   endforeach()
   add_custom_target(hip_check_${side} ALL DEPENDS ${outputs})

@@ -13,6 +13,7 @@ option(ULPGATE_SANITIZE "Build host code under ASan and UBSan" OFF)
 option(ULPGATE_HIP_ON_CUDA "Build the HIP backend and kernels with nvcc, to test them on an NVIDIA GPU" OFF)
 option(ULPGATE_COMPILE_CHECK "Compile GPU code as cheaply as shows that it compiles; not for timing" OFF)
 
+include(cmake/cards.cmake)
 include(cmake/cuda.cmake)
 
 set(CMAKE_C_STANDARD 17)

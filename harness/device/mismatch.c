@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { OLDEST_SM = 80 };
+enum { OLDEST_SM = 80, OLDEST_CUDA = 12 };
 
 /* The first toolkit for each card that is newer than the oldest toolkit that builds ulpgate. */
 static const struct {
@@ -58,11 +58,13 @@ bool ug_cuda_driver_fits(ug_release driver, ug_release toolkit, ug_error *error)
 {
     if (driver.major == 0)
         return ug_fail(error, "no NVIDIA driver");
-    return driver.major >= toolkit.major ||
-           ug_fail(error,
-                   "the NVIDIA driver is for CUDA %d.%d, but ulpgate was built with CUDA %d.%d; update the driver, or "
-                   "build with a toolkit of CUDA %d",
-                   driver.major, driver.minor, toolkit.major, toolkit.minor, UG_MAX(driver.major, 12));
+    if (driver.major >= toolkit.major)
+        return true;
+    ug_fail(error, "the NVIDIA driver is for CUDA %d.%d, but ulpgate was built with CUDA %d.%d; update the driver",
+            driver.major, driver.minor, toolkit.major, toolkit.minor);
+    if (driver.major >= OLDEST_CUDA)
+        ug_fail(error, "%s, or build with CUDA %d", error->message, driver.major);
+    return false;
 }
 
 bool ug_cuda_build_fits(ug_gpu_setup setup, ug_loading loading, ug_error *advice, ug_error *error)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 BUILD = Path(os.environ.get("ULPGATE_BUILD", Path(__file__).parents[2] / "build"))
-SYSTEM = re.compile(r"lib(c|m|mvec|dl|rt|pthread|resolv|util|stdc\+\+|gcc_s)\.so|lib(cuda|cublas|cupti|nv)")
+SYSTEM = re.compile(r"lib(c|m|mvec|dl|rt|pthread|resolv|util|stdc\+\+|gcc_s)\.so|lib(cuda|cublas|cupti|nv|amd|hsa)")
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "LD_LIBRARY_PATH"}
 
 
@@ -28,7 +28,8 @@ def installed(tmp_path_factory):
 
 
 def test_libraries_resolve_inside_the_folder(installed):
-    plugins = sorted(installed.glob("lib/ulpgate/*.so"))
+    # What is built for HIP brings in ROCm's runtime, and all that it needs, from the machine.
+    plugins = sorted(path for path in installed.glob("lib/ulpgate/*.so") if not path.stem.endswith("_hip"))
     assert plugins
     binaries = [installed / "bin/ulpgate", installed / "lib/libulpgate.so", installed / "lib/ulpgate/worker", *plugins]
     ours = set()
