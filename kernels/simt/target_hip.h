@@ -5,7 +5,10 @@
 
 #include <hip/hip_runtime.h>
 
+#include <algorithm>
 #include <bit>
+#include <cmath>
+#include <cstring>
 #include <type_traits>
 #include <ulpgate/kernel.h>
 
@@ -126,9 +129,12 @@ SIMT_DEVICE uint32_t nearest_bits(bf16, float x)
     return x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
-/* AMD's cast keeps the sign of a NaN. */
+/* AMD's cast keeps the sign of a NaN. And clang merges it with a product before it, even one that may not be fused. */
 SIMT_DEVICE uint32_t nearest_bits(f16, float x)
 {
+#ifdef __AMDGCN__
+    asm("" : "+v"(x));
+#endif
     return x != x ? 0x7fff : bit_cast<uint16_t>(Half(x));
 }
 
