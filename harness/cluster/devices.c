@@ -22,7 +22,7 @@ typedef struct crew {
     const ug_run_options *options;
     ug_lanes lanes;
     char *folder;
-    ug_names paths; /* each lane's file in it */
+    ug_names paths;  /* each lane's file in it */
     bool unfinished; /* the folder has files of a run that was killed, which the output is older than */
     ug_journal *journal;
 } crew;

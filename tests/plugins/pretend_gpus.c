@@ -1,5 +1,6 @@
 /* A backend for the tests of --devices: the host, under the name of a GPU. PRETEND_GPUS has a letter for the model of
- * each, and CUDA_VISIBLE_DEVICES chooses one. Each opening adds a line to the file "opened": the device and its cores. */
+ * each, and CUDA_VISIBLE_DEVICES chooses one. Each opening adds a line to the file "opened": the device and its cores.
+ */
 #include "../../harness/device/device.h"
 
 #include <sched.h>

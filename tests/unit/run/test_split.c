@@ -11,7 +11,8 @@ static int64_t draw(ug_burden *burdens, uint64_t seed)
     const int64_t count = 1 + (int64_t)(ug_random(seed, 0) % MOST);
     for (int64_t i = 0; i < count; i++) {
         const uint64_t bits = ug_random(seed, 1 + (uint64_t)i);
-        burdens[i] = (ug_burden){(double)((1 + bits % 7) << (bits >> 8) % 12), bits, (bits >> 20) % 3, (bits >> 30) % 5};
+        burdens[i] =
+            (ug_burden){(double)((1 + bits % 7) << (bits >> 8) % 12), bits, (bits >> 20) % 3, (bits >> 30) % 5};
     }
     return count;
 }
