@@ -70,11 +70,12 @@ static void add_tasks(ug_planned_case *planned, const char *case_id, const ug_ca
             const ug_entry *entry = &catalog->entries[i];
             if (entry->op != asked->c.op || (strcmp(entry->info->backend, device->backend) == 0) != own_backend)
                 continue;
-            if (asked->kernels.count > 0 ? ug_names_find(&asked->kernels, entry->info->name) >= 0 : own_backend)
+            if (asked->kernels.count > 0 ? ug_names_find(&asked->kernels, entry->info->name) >= 0 : own_backend) {
                 add_task(planned, case_id, entry, why_skipped(entry, asked, device));
+                planned->timed |= asked->timed;
+            }
         }
     }
-    planned->timed |= asked->timed;
 }
 
 static ug_planned_case plan_training(const ug_training *training, const ug_device_info *device)

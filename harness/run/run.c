@@ -177,8 +177,9 @@ static bool begin(runner *r, ug_error *error)
     if (!ug_run_describe(run, &r->catalog, true, error) || !ug_run_describe_suite(run, &r->suite, error) ||
         !ug_describe_plugins(&r->pairing.sides[UG_OLD], &run->old_plugins, &run->num_old_plugins, error))
         return false;
-    if (!ug_run_continues(run, &r->records->runs[0], error))
-        return ug_fail(error, "cannot resume %s: %s", output, error->message);
+    for (const ug_run *earlier = r->records->runs; earlier < run; earlier++)
+        if (!ug_run_continues(run, earlier, error))
+            return ug_fail(error, "cannot resume %s: %s", output, error->message);
     adopt_resumed(r);
     if (options->observer.on_start)
         options->observer.on_start(options->observer.context, &r->catalog);

@@ -40,9 +40,9 @@ bool ug_lookup_kernels(const ug_loader *loader, ug_declaration *d, const ug_op *
         const char *word = field->values[i].text;
         const bool optional = *word && word[strlen(word) - 1] == '?';
         char *name = ug_format("%.*s", (int)strlen(word) - optional, word);
-        if (ug_names_find(&loaded, name) >= 0)
+        if (optional || ug_names_find(&loaded, name) >= 0)
             add_once(kernels, name);
-        else if (!optional)
+        else
             ok = ug_fail_unknown(&d->error, what, name, &loaded) || ug_blame(d, field->key, &field->values[i]);
         free(name);
     }

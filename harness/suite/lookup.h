@@ -6,7 +6,8 @@
 
 const ug_op *ug_lookup_op(const ug_loader *loader, ug_declaration *d, const ug_value *name);
 
-/* These add each name once, and none if the key is absent. An optional kernel that is not loaded is left out. */
+/* These add each name once, and none if the key is absent. An optional kernel is kept even if it is not loaded, so that
+ * a suite has the same cases, and splits into the same shards, whatever a machine has loaded. */
 bool ug_lookup_kernels(const ug_loader *loader, ug_declaration *d, const ug_op *op, ug_names *kernels);
 bool ug_lookup_archs(ug_declaration *d, ug_names *archs);
 

@@ -51,7 +51,7 @@ bool ug_declare_same_bits(ug_loader *loader, ug_declaration *d)
     ug_same_bits mark = {.op = ug_lookup_op(loader, d, ug_field_of(d, "op")->values)};
     const bool ok = mark.op && ug_lookup_kernels(loader, d, mark.op, &mark.kernels) && names_two_kernels(d) &&
                     lookup_outputs(d, mark.op, &mark.outputs);
-    if (ok && mark.kernels.count >= 2) {
+    if (ok) {
         *UG_PUSH(suite->same_bits, suite->num_same_bits) = mark;
     } else {
         ug_names_free(&mark.kernels);

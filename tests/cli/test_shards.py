@@ -40,6 +40,23 @@ def test_the_split_depends_on_the_suite_alone(ulpgate):
     assert [id.split("/")[2] for id in ours if id.endswith("/portable")] == on_every_machine
 
 
+def test_optional_kernels_that_a_machine_lacks_do_not_move_the_split(ulpgate):
+    suite = """
+        sweep { op = "rms_norm", rows = { 1, 2, 3, 4 }, hidden = 8, kernels = { "portable", "twin?" } }
+        sweep { op = "rms_norm", rows = { 1, 2, 3, 4, 5 }, hidden = 9, kernels = "portable" }
+        sweep { op = "rms_norm", rows = { 1, 2, 3 }, hidden = 7, kernels = "twin?" }"""
+    for shard in "0/3", "1/3":
+        with_twins = ids_of_shard(ulpgate, suite, shard, "--backend", "host", "--plugin", "faulty")
+        assert any(id.endswith("/twin") for id in with_twins)
+        assert ids_of_shard(ulpgate, suite, shard) == [id for id in with_twins if id.endswith("/portable")]
+
+
+def test_same_bits_with_a_kernel_that_is_not_loaded_asks_nothing(ulpgate):
+    suite = 'sweep { op = "swiglu", rows = 1, width = 8 } same_bits { op = "swiglu", kernels = { "x?", "portable" } }'
+    [only] = ulpgate.results("run", ulpgate.suite(suite), "--backend", "host", "--no-timing")
+    assert (only["verdict"], "same_bits" in only["checks"]) == ("pass", False)
+
+
 def test_merged_shards_are_the_unsharded_run(program, whole):
     assert {r["verdict"] for r in whole} == {"pass", "fail", "known", "skipped"}
     done = program("merge", "-o", "all.h5", "2.h5", "0.h5", "1.h5", status=1)
@@ -156,6 +173,14 @@ def test_a_shard_that_was_split_in_another_way_is_not_resumed(ulpgate):
     with h5py.File(ulpgate.folder / "run.h5", "r+") as file:
         del file["runs/split"]
     assert "divided the suite in another way" in ulpgate(*run, "--resume", status=2).stderr
+
+
+def test_a_run_does_not_resume_from_another_device_in_a_merged_file(ulpgate):
+    run = ["run", *arguments(ulpgate), "--filter", "*rows=7,*"]
+    for warp in 32, 64:
+        ulpgate(*run, "--warp", warp, "-o", f"{warp}.h5")
+    ulpgate("merge", "-o", "all.h5", "32.h5", "64.h5")
+    assert "it ran on host-warp64" in ulpgate(*run, "-o", "all.h5", "--resume", status=2).stderr
 
 
 def worker_of(process):

@@ -1,14 +1,14 @@
 #include "loading.h"
 
-TEST(same_bits_keeps_the_kernels_that_are_loaded)
+TEST(same_bits_keeps_optional_kernels)
 {
     const ug_suite *suite =
         load(ANY_SWEEP "same_bits { op = 'cube', kernels = { 'fast', 'slow?' } }\n"
                        "same_bits { op = 'toy', kernels = { 'fast', 'slow?', 'x?' }, outputs = 'd_x' }");
-    assert_int_equal(suite->num_same_bits, 1);
-    assert_string_equal(suite->same_bits->op->name, "toy");
-    assert_int_equal(suite->same_bits->kernels.count, 2);
-    assert_string_equal(suite->same_bits->outputs.items[0], "d_x");
+    assert_int_equal(suite->num_same_bits, 2);
+    assert_string_equal(suite->same_bits[1].op->name, "toy");
+    assert_int_equal(suite->same_bits[1].kernels.count, 3);
+    assert_string_equal(suite->same_bits[1].outputs.items[0], "d_x");
 }
 
 TEST(known_records_its_place)
@@ -46,7 +46,7 @@ TEST(malformed_marks_are_refused)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(same_bits_keeps_the_kernels_that_are_loaded),
+        cmocka_unit_test(same_bits_keeps_optional_kernels),
         cmocka_unit_test(known_records_its_place),
         cmocka_unit_test(malformed_marks_are_refused),
     };

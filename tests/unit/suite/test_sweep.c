@@ -46,10 +46,10 @@ TEST(kernels_and_archs_go_with_each_case)
     const ug_suite *suite = load("sweep { op = { 'toy', 'cube' }, rows = 1, cols = 1, timed = false,\n"
                                  "  kernels = { 'slow?', 'fast', 'fast' }, arch = { 'host', 'sm_100', 'gfx90a' } }");
     const ug_suite_case *cases = suite->cases;
-    assert_true(cases[0].kernels.count == 2 && cases[1].kernels.count == 1 && !cases[1].timed);
+    assert_true(cases[0].kernels.count == 2 && cases[1].kernels.count == 2 && !cases[1].timed);
     assert_string_equal(cases[0].kernels.items[0], "slow");
     assert_string_equal(cases[1].archs.items[2], "gfx90a");
-    assert_ids(TOY "kernels = 'liger?' }", "");
+    assert_string_equal(load(TOY "kernels = 'liger?' }")->cases->kernels.items[0], "liger");
     assert_refused(TOY "kernels = 'liger?', eps = 'tiny' }", "eps must be a number");
 }
 
