@@ -41,7 +41,8 @@ if(ULPGATE_WERROR)
   add_compile_options("$<${host}:-Werror>" "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>")
 endif()
 if(ULPGATE_SANITIZE)
-  add_compile_options("$<${host}:-fsanitize=address,undefined;-fno-sanitize-recover=all;-fno-omit-frame-pointer;-g1;-O1>")
+  add_compile_options("$<${host}:-fsanitize=address,undefined;-fno-sanitize-recover=all;-fno-omit-frame-pointer;-g1>")
+  add_compile_options($<$<COMPILE_LANGUAGE:C>:-O1> $<$<COMPILE_LANGUAGE:CXX>:-O0>) # kernels take 4 times as long at -O1
   add_link_options(-fsanitize=address,undefined)
 endif()
 

@@ -328,6 +328,221 @@ cast { rows = 3, cols = 22, format = "e2m1", stochastic = true, dtype = { "bf16"
 cast { rows = 3, cols = 2, format = { "e4m3", "e2m1" }, span = 7, strides = "odd" }
 cast { rows = 4, cols = 1, span = 256, first = 0x3f9e0400, dtype = "f32", inputs = "consecutive" }
 
+local route = sweeper("moe_route")
+local scores = { "softmax", "softmax_pre", "sigmoid" }
+local tied = { "normal", "ties" }
+route { tokens = 5, experts = 33, top_k = 4, score = scores }
+route { tokens = 3, experts = 2, top_k = { 1, 2 }, score = scores, dtype = "bf16", inputs = { "negative", "equal" } }
+route { tokens = 2, experts = 512, top_k = { 17, 512 }, score = scores, dtype = "f32", inputs = "normal" }
+route { tokens = 131, experts = 8, top_k = 2, strides = pitched, dtype = "bf16", inputs = "normal" }
+route { tokens = 5, experts = 24, top_k = 5, groups = 4, top_groups = 2, score = scores, scale = 0.3, dtype = "bf16" }
+route { tokens = 5, experts = 33, top_k = 1, score = "sigmoid", expert_bias = true, dtype = "f16", inputs = tied }
+route {
+  tokens = 5,
+  experts = 256,
+  top_k = 8,
+  score = "sigmoid",
+  scale = 2.5,
+  groups = 8,
+  top_groups = 4,
+  expert_bias = true,
+  dtype = { "bf16", "f32" },
+}
+route { tokens = 259, experts = { 128, 2048 }, top_k = 8, score = scores, dtype = "bf16", inputs = tied,
+  arch = gpus }
+
+local loads = { "balanced", "skewed", "mostly_empty", "one_takes_all", "ragged", "unrouted" }
+local dispatch = sweeper("moe_dispatch")
+dispatch { tokens = 7, hidden = 19, experts = 5, top_k = 3, align = { 1, 4 } }
+dispatch { tokens = 1, hidden = 1, experts = 1, probs = { true, false }, inputs = "normal" }
+dispatch { tokens = 35, hidden = 8, experts = 33, top_k = 2, align = { 1, 16 }, load = loads, dtype = "bf16",
+  inputs = "poisoned" }
+dispatch { tokens = 3, hidden = { 2048, 4107 }, experts = 6, top_k = 5, dtype = { "bf16", "f32" }, inputs = "normal" }
+dispatch { tokens = 2, hidden = 3, experts = 300, top_k = { 9, 70 }, dtype = "bf16", inputs = "normal" }
+dispatch { tokens = 5, hidden = 40, experts = 4, top_k = 2, align = 4, strides = pitched, inputs = "normal" }
+dispatch {
+  tokens = 102,
+  hidden = 3,
+  experts = 6,
+  top_k = 2,
+  ranks = 3,
+  order = { "expert", "send", "recv" },
+  load = { "balanced", "one_takes_all", "ragged" },
+  dtype = "bf16",
+  inputs = "normal",
+}
+dispatch { tokens = 8, hidden = 3, experts = 260, top_k = 4, ranks = 2, align = 4, dtype = "f16", inputs = "normal" }
+dispatch { tokens = 5, hidden = { 32, 2080 }, experts = 3, top_k = 2, align = 4, format = "mxfp8", inputs = "extremes" }
+dispatch { tokens = 5, hidden = 96, experts = 3, top_k = 2, format = "mxfp8", strides = "odd", dtype = "bf16",
+  inputs = "normal" }
+dispatch { tokens = 2085, hidden = 1, experts = 2, dtype = "bf16", inputs = "normal" }
+dispatch { tokens = 16392, hidden = 32, experts = 128, top_k = 8, ranks = { 1, 8 }, align = 128, load = loads,
+  dtype = "bf16", inputs = "normal", arch = gpus }
+dispatch { tokens = 4096, hidden = 32, experts = 256, top_k = 8, ranks = 64, order = { "send", "recv" },
+  load = "skewed", dtype = "bf16", inputs = "normal", arch = gpus }
+
+local combine = sweeper("moe_combine")
+combine { tokens = 7, hidden = 19, top_k = 3, align = 4, row_probs = { true, false } }
+combine { tokens = 1, hidden = 1, experts = 1, inputs = "normal" }
+combine { tokens = 35, hidden = 8, experts = 33, top_k = 2, align = 16, load = loads, dtype = "bf16",
+  inputs = "poisoned" }
+combine { tokens = 3, hidden = { 2048, 4107 }, top_k = 5, dtype = { "bf16", "f32" }, inputs = { "normal", "sparse" } }
+combine { tokens = 2, hidden = 3, experts = 300, top_k = { 9, 70 }, dtype = "bf16", inputs = "normal" }
+combine { tokens = 5, hidden = 40, top_k = 2, align = 4, strides = pitched, inputs = "normal" }
+combine { tokens = 5, hidden = { 32, 2080 }, top_k = 2, align = 2, format = "mxfp8", row_probs = { true, false },
+  inputs = "extremes" }
+combine { tokens = 4099, hidden = 72, experts = 128, top_k = 8, align = 128, dtype = "bf16",
+  inputs = { "normal", "scattered" }, arch = gpus }
+
+local grouped = sweeper("grouped_gemm")
+local every_sharing = { "normal", "balanced", "skewed", "mostly_empty", "one_takes_all", "edges" }
+local ragged = { "normal", "integers", "isolated" }
+grouped { groups = 9, rows = 203, k = 24, n = 48, dtype = "bf16", inputs = every_sharing }
+grouped { groups = 7, rows = 140, k = 19, n = 13, bias = true }
+grouped { groups = { 1, 2 }, rows = 1, k = { 1, 3 }, n = 2, bias = true, dtype = "bf16", inputs = "normal" }
+grouped { groups = 3, rows = 70, k = 72, n = 65, bias = true, strides = pitched, dtype = "bf16", inputs = "normal" }
+-- Each kind of sum, long.
+local long = { "normal", "integers", "positive" }
+grouped { groups = 1, rows = 2, k = 32768, n = 2, dtype = "bf16", inputs = long }
+grouped { groups = 1, rows = 2, k = 2, n = 32768, dtype = "bf16", inputs = "integers" }
+grouped { groups = 2, rows = 32768, k = 1, n = 2, dtype = "bf16", inputs = "integers" }
+-- The recipes, which run where k, n and `align` are multiples of their block. With n = k a wrong axis fits.
+local scaled = { "normal", "uneven" }
+grouped { groups = 4, rows = 48, k = 32, n = 32, align = 16, dtype = "bf16" }
+grouped { groups = 3, rows = 64, k = 64, n = 32, align = 32, bias = true, inputs = scaled }
+grouped { groups = 2, rows = 128, k = 128, n = 128, align = 128, dtype = "bf16", inputs = "uneven" }
+
+local grouped_fp8 = sweeper("grouped_gemm_fp8")
+grouped_fp8 { groups = 5, rows = 6, k = 512, n = 128, dtype = "bf16", inputs = every_sharing }
+grouped_fp8 { groups = 2, rows = 5, k = 256, n = 256, strides = "odd", inputs = "normal" }
+grouped_fp8 { groups = 1, rows = 2, k = 4096, n = 128, dtype = "bf16", inputs = "positive" }
+
+-- For tensor cores: on and off tiles of 128 x 256 x 64, more tiles than multiprocessors, and long sums.
+local function on_gpus(sweep_of_op)
+  return function(spec)
+    spec.arch = gpus
+    spec.dtype = spec.dtype or "bf16"
+    sweep_of_op(spec)
+  end
+end
+local large, large_fp8 = on_gpus(grouped), on_gpus(grouped_fp8)
+local halves = { "bf16", "f16" }
+large { groups = 16, rows = 1301, k = 200, n = 264, inputs = every_sharing }
+large { groups = 16, rows = 1301, k = 264, n = 136, bias = true, dtype = dtypes, inputs = ragged }
+large { groups = 5, rows = 301, k = { 8, 64 }, n = { 8, 256 }, dtype = halves, inputs = "integers" }
+large { groups = 5, rows = 301, k = 328, n = 520, bias = true, strides = "padded", inputs = ragged }
+large { groups = 150, rows = 9001, k = 72, n = 264, inputs = { "skewed", "mostly_empty", "integers" } }
+large { groups = 1100, rows = 3001, k = 16, n = 24, inputs = { "normal", "integers" } }
+large { groups = 2, rows = 32768, k = 24, n = 16, bias = true, dtype = halves, inputs = long }
+large { groups = 3, rows = 19, k = 32768, n = 16, inputs = long }
+large { groups = 3, rows = 19, k = 16, n = 32768, inputs = long }
+large { groups = 4, rows = 384, k = 512, n = 512, align = 128, inputs = { "uneven", "positive" } }
+large { groups = 3, rows = 384, k = 256, n = 128, align = 128, bias = true, dtype = "f16", inputs = "normal" }
+large_fp8 { groups = 16, rows = 1301, k = 512, n = 384, inputs = every_sharing }
+large_fp8 { groups = 5, rows = 301, k = { 128, 384 }, n = { 128, 256 }, dtype = halves, inputs = "integers" }
+large_fp8 { groups = 5, rows = 301, k = 640, n = 256, strides = "padded", inputs = "normal" }
+large_fp8 { groups = 150, rows = 9001, k = 128, n = 384, inputs = { "skewed", "mostly_empty" } }
+large_fp8 { groups = 3, rows = 19, k = 32768, n = 128, inputs = long }
+
+local moe_mlp = sweeper("moe_mlp")
+local group_sizes = { "normal", "skewed", "mostly_empty", "one_takes_all" }
+local choices = { "normal", "negative", "ties", "near_ties", "extremes" }
+moe_mlp { tokens = 9, hidden = 11, ffn = 5, experts = 6, top_k = 4 }
+moe_mlp { tokens = { 1, 2 }, hidden = 1, ffn = 1, experts = { 1, 2 }, top_k = 1, dtype = "bf16", inputs = "normal" }
+moe_mlp {
+  tokens = 7, hidden = 8, ffn = 8, experts = 5, top_k = { 1, 2 }, score = { "softmax_pre", "sigmoid" },
+  dtype = "bf16", inputs = choices,
+}
+moe_mlp {
+  tokens = 13, hidden = 8, ffn = 8, experts = 12, top_k = 4,
+  score = "sigmoid", scale = 2.5, groups = 4, top_groups = 2, expert_bias = true, inputs = { "normal", "ties" },
+}
+-- Square weights, so a transposed one fits.
+moe_mlp { tokens = 70, hidden = 16, ffn = 16, experts = 8, top_k = 2, align = { 1, 16 }, dtype = "bf16",
+  inputs = group_sizes }
+moe_mlp { tokens = 9, hidden = 16, ffn = 8, experts = 3, top_k = 3, strides = pitched, inputs = "normal" }
+-- Each kind of sum, long.
+moe_mlp { tokens = 5, hidden = 264, ffn = 8, experts = 3, top_k = 2, dtype = "bf16",
+  inputs = { "sparse", "cancelling" } }
+moe_mlp { tokens = 5, hidden = 8, ffn = 264, experts = 3, top_k = 2, dtype = "bf16",
+  inputs = { "sparse_ffn", "integers" } }
+moe_mlp { tokens = 261, hidden = 8, ffn = 8, experts = 3, top_k = 2, dtype = "bf16",
+  inputs = { "few_tokens", "integers" } }
+-- Several tiles each way.
+moe_mlp { tokens = 517, hidden = 264, ffn = 136, experts = 8, top_k = 4, dtype = "bf16", arch = gpus }
+moe_mlp { tokens = 300, hidden = 128, ffn = 64, experts = 33, top_k = 2, align = { 1, 128 }, arch = gpus,
+  inputs = group_sizes }
+moe_mlp {
+  tokens = 129, hidden = 64, ffn = 32, experts = 256, top_k = 8, arch = gpus, dtype = "bf16", inputs = choices,
+  score = "sigmoid", scale = 2.5, groups = 8, top_groups = 4, expert_bias = true,
+}
+
+-- The fused kernels take their fast path in 16 bits, where heads and x's rows are multiples of 16 bytes.
+local gdn_pre = sweeper("gdn_pre")
+local function small_net(spec)
+  spec.batch, spec.key_heads, spec.value_heads = spec.batch or 1, spec.key_heads or 1, spec.value_heads or 1
+  spec.key_dim, spec.value_dim = spec.key_dim or 2, spec.value_dim or 3
+  gdn_pre(spec)
+end
+small_net { seq = 5, batch = 2, value_heads = 2 }
+small_net { seq = { 1, 3, 4, 15, 16 }, dtype = "bf16", inputs = "normal" }
+small_net { seq = 17, batch = 2, key_heads = 2, value_heads = 4, key_dim = 16, value_dim = 8, inputs = "normal" }
+small_net { seq = 4, value_heads = { 3, 6 }, key_dim = 20, decay_dtype = "T", copy_gate = false, inputs = "normal" }
+small_net { seq = 18, sequences = 9, lengths = "tiny", dtype = "bf16" }
+small_net { seq = 35, sequences = 6, lengths = "tiles", value_heads = 4, key_dim = 8, value_dim = 8, dtype = "f16" }
+small_net { seq = 18, sequences = 3, width = { 1, 2, 3 }, dtype = "f32", inputs = { "normal", "nan" } }
+small_net {
+  seq = 6, batch = 2, value_heads = 3, key_dim = 8, value_dim = 8, strides = pitched, dtype = "bf16", inputs = "normal",
+}
+small_net { seq = 2, key_dim = 256, value_dim = 1032, dtype = "bf16", inputs = "normal" }
+gdn_pre { seq = 65, batch = 2, key_heads = 2, value_heads = { 2, 4, 8 }, arch = gpus }
+gdn_pre { seq = 33, batch = 1, sequences = 3, dtype = "bf16", inputs = "normal", arch = gpus }
+gdn_pre {
+  seq = 130, batch = 1, sequences = 20, lengths = { "tiny", "tiles" }, key_heads = 2, value_heads = 4, arch = gpus,
+}
+gdn_pre {
+  seq = 16385, batch = 1, sequences = 40, lengths = "tiles", key_heads = 1, value_heads = 4, key_dim = 16,
+  value_dim = 8, dtype = "bf16", inputs = { "normal", "sparse", "nan" }, arch = gpus,
+}
+same_bits { op = "gdn_pre", kernels = { "streamed", "mega" } }
+
+-- Every pattern of the recurrence is random, since chunks in 16 bits need the statistical budget.
+local function delta_rule(spec)
+  local usual = { dtype = "bf16", batch = 1, heads = 1, key_dim = 16, value_dim = 12, chunk = 16 }
+  usual.inputs, usual.initial_state, usual.final_state = "slow_decay", true, true
+  for name, value in pairs(usual) do
+    if spec[name] == nil then
+      spec[name] = value
+    end
+  end
+  sweeper("gated_delta_rule")(spec)
+end
+local decays = { "normal", "slow_decay", "no_decay", "fast_decay", "resets" }
+local writes = { "idle_tokens", "recall", "one_key", "reflections", "far_recall" }
+delta_rule { seq = 40, dtype = dtypes, inputs = decays }
+delta_rule { seq = 35, dtype = dtypes, inputs = writes }
+delta_rule { seq = 1, batch = 2, heads = 3, dtype = dtypes }
+delta_rule { seq = { 63, 64, 65 }, key_dim = 8, value_dim = 8, chunk = 64 }
+delta_rule { seq = 150, key_dim = 5, value_dim = 3, inputs = "no_decay", initial_state = false }
+delta_rule { seq = 50, heads = 2, sequences = 5, lengths = { "tiny", "tiles" } }
+delta_rule { seq = 17, batch = 2, heads = 2, key_dim = 9, value_dim = 17, scale = 0.75, strides = pitched }
+delta_rule { seq = 3, key_dim = 130, value_dim = 5, final_state = false }
+delta_rule { seq = 3, key_dim = 5, value_dim = 256 }
+delta_rule { seq = 20, heads = 2, backward = false }
+delta_rule { seq = 4096, dtype = "f32", inputs = { "slow_decay", "no_decay" }, chunk = 64, arch = gpus }
+for _, sequences in ipairs { 0, 7 } do
+  delta_rule {
+    seq = 600,
+    heads = 2,
+    key_dim = 128,
+    value_dim = 128,
+    chunk = 64,
+    sequences = sequences,
+    backward = { true, false },
+    arch = gpus,
+  }
+end
+
 -- Defects of the kernels in `--plugin upstream`. docs/upstream.md has the smallest input of each.
 local function defect(kernels, cases, reason)
   for _, kernel in ipairs(kernels) do
@@ -426,3 +641,5 @@ defect(
   "its amax does not skip NaN"
 )
 defect({ "torch_muon" }, { "newton_schulz/*/near_eps" }, "it divides by max(norm, eps), not by norm + eps")
+
+known { id = "gdn_pre/*/nan/megatron", reason = "its softplus turns a NaN into 20" }

@@ -23,3 +23,18 @@ sweep { op = "mxfp4_quantize", rows = 524289, cols = 4096, timed = false }
 sweep { op = "nvfp4_quantize", rows = 524304, cols = 4096, direction = "both", timed = false }
 sweep { op = "dequantize", rows = 524289, cols = 4096, timed = false }
 sweep { op = "group_requantize", rows = 524416, cols = 4096, groups = 8, timed = false }
+sweep { op = "moe_route", tokens = 4194305, experts = 512, top_k = 2, timed = false }
+sweep { op = "moe_dispatch", tokens = 32769, hidden = 8192, experts = 64, top_k = 8, timed = false }
+sweep { op = "moe_combine", tokens = 32769, hidden = 8192, experts = 64, top_k = 8, timed = false }
+-- x, d_x and the weight each pass 2^31 elements. These two are judged on a sample.
+sweep { op = "grouped_gemm", groups = 4097, rows = 524417, k = 4096, n = 128, timed = false }
+sweep { op = "grouped_gemm_fp8", groups = 4097, rows = 524417, k = 4096, n = 128, timed = false }
+-- Here it is the dispatched rows that are so many.
+sweep { op = "moe_mlp", tokens = 32769, hidden = 8192, ffn = 8, experts = 9, top_k = 8, timed = false }
+-- x has 88064 x 24704 elements.
+sweep {
+  op = "gdn_pre", seq = 88064, batch = 1, key_heads = 64, value_heads = 64, key_dim = 64, copy_gate = false,
+  timed = false,
+}
+-- Judged on a sample of its heads, the last among them.
+sweep { op = "gated_delta_rule", batch = 4097, seq = 64, heads = 32, key_dim = 256, value_dim = 8, timed = false }

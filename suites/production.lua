@@ -93,3 +93,69 @@ for _, rht in ipairs { false, true } do
 end
 quantizer("dequantize", { scheme = { "mxfp8", "nvfp4" }, direction = { "row", "col" } })
 quantizer("group_requantize", { groups = 32 })
+
+-- As many tokens as give the rows of the grouped products: 32768, 65536 and 32768.
+for _, layer in ipairs {
+  { model = models.mixtral_8x7b, tokens = 16384 },
+  { model = models.qwen3_30b_a3b, tokens = 8192 },
+  { model = models.deepseek_v3, tokens = 4096 },
+} do
+  for _, op in ipairs { "moe_dispatch", "moe_combine" } do
+    local m = layer.model
+    sweep { op = op, tokens = layer.tokens, hidden = m.hidden, experts = m.experts, top_k = m.top_k }
+  end
+end
+for _, op in ipairs { "moe_dispatch", "moe_combine" } do
+  local loads = { "skewed", "mostly_empty", "one_takes_all" }
+  sweep { op = op, tokens = 8192, hidden = 2048, experts = 128, top_k = 8, align = 128, load = loads }
+  sweep { op = op, tokens = 4096, hidden = 7168, experts = 256, top_k = 8, format = "mxfp8" }
+end
+sweep { op = "moe_route", tokens = 16384, experts = 8, top_k = 2 }
+sweep { op = "moe_route", tokens = 8192, experts = 128, top_k = 8 }
+sweep {
+  op = "moe_route",
+  tokens = 4096,
+  experts = 256,
+  top_k = 8,
+  score = "sigmoid",
+  scale = 2.5,
+  groups = 8,
+  top_groups = 4,
+  expert_bias = true,
+}
+
+-- The experts' first layers in Qwen3-30B-A3B, Mixtral-8x7B, and one rank's share of DeepSeek-V3. Judged on a sample.
+for _, op in ipairs { "grouped_gemm", "grouped_gemm_fp8" } do
+  sweep { op = op, groups = 128, rows = 65536, k = 2048, n = 1536, inputs = { "balanced", "skewed" } }
+  sweep { op = op, groups = 8, rows = 32768, k = 4096, n = 14336, inputs = "balanced" }
+  sweep { op = op, groups = 32, rows = 32768, k = 7168, n = 4096, inputs = "balanced" }
+end
+
+local qwen3_moe = models.qwen3_30b_a3b
+sweep {
+  op = "moe_mlp",
+  tokens = 8192,
+  hidden = qwen3_moe.hidden,
+  ffn = qwen3_moe.expert_width,
+  experts = qwen3_moe.experts,
+  top_k = qwen3_moe.top_k,
+  kernels = { "portable", "sm90?", "torch_grouped?" }, -- each kernel is judged on its own routing, in a pass of its own
+}
+
+-- Megatron's default heads, and those of Qwen3.5-397B-A17B. gdn.lua has the table for a pull request.
+sweep { op = "gdn_pre", seq = 8192, batch = 2, value_heads = { 32, 64 }, copy_gate = false }
+sweep { op = "gdn_pre", seq = { 4096, 65536 }, batch = 1, sequences = 8, copy_gate = false }
+
+-- The recurrence with Megatron's default heads, judged on a sample of its heads.
+-- The forward alone is for kernels that offer no more.
+sweep {
+  op = "gated_delta_rule",
+  batch = 1,
+  seq = 4096,
+  heads = 32,
+  key_dim = 128,
+  value_dim = 128,
+  sequences = { 0, 8 },
+  backward = { true, false },
+  inputs = "slow_decay",
+}

@@ -22,3 +22,14 @@ sweep { op = "mxfp4_quantize", dtype = dtypes, rows = 9, cols = 288 }
 sweep { op = "nvfp4_quantize", dtype = dtypes, rows = 9, cols = 272 }
 sweep { op = "dequantize", dtype = dtypes, rows = 9, cols = 288 }
 sweep { op = "group_requantize", rows = 256, cols = 128, groups = 2 }
+sweep { op = "moe_route", dtype = { "bf16", "f32" }, tokens = 9, experts = 16, top_k = 4 }
+sweep { op = "moe_dispatch", dtype = { "bf16", "f32" }, tokens = 9, hidden = 40, experts = 4, top_k = 2, align = 4 }
+sweep { op = "moe_combine", dtype = { "bf16", "f32" }, tokens = 9, hidden = 40, experts = 4, top_k = 2, align = 4 }
+sweep { op = "grouped_gemm", groups = 2, rows = 128, k = 128, n = 128, bias = true, align = 128 }
+sweep { op = "grouped_gemm_fp8", dtype = dtypes, groups = 3, rows = 9, k = 128, n = 128 }
+sweep { op = "moe_mlp", dtype = dtypes, tokens = 11, hidden = 24, ffn = 8, experts = 3, top_k = 2 }
+sweep {
+  op = "gdn_pre", dtype = { "bf16", "f16", "f32" }, seq = 9, batch = 2, key_heads = 2, value_heads = 4, key_dim = 8,
+  value_dim = 8,
+}
+sweep { op = "gated_delta_rule", dtype = dtypes, batch = 1, seq = 37, heads = 2, key_dim = 24, value_dim = 20 }

@@ -1,19 +1,26 @@
 """The shipped suites on the host: honest kernels pass, and every planted fault is caught."""
 
 import math
+import re
 import shlex
 from collections import defaultdict
 
 HOST = ["--backend", "host"]
-HONEST = {"portable", "portable_in_place", "portable_skip", "portable_two_pass", "twin"}
-HONEST |= {"portable_own_rng", "portable_separate", "portable_te", "twin_own_rng"}
-ONLY_IN_HUGE = {"rms_offset_i32"}
+ONLY_IN_HUGE = {"rms_offset_i32", "permute_offset_i32"}
 EDGES_WITH_FAULTS = ["run", "edges", *HOST, "--plugin", "faulty", "--oracle", "fast"]
 
 
+def is_honest(kernel):
+    return kernel.split("_")[0] in {"portable", "twin", "unfused", "streamed", "mega"}
+
+
+def passes_edges(kernel):
+    return is_honest(kernel) or kernel in ONLY_IN_HUGE
+
+
 def on_host(results):
-    """Without the cases that are meant for a GPU."""
-    return [r for r in results if "does not ask for it on host" not in r["reason"]]
+    """Without the cases that are meant for a GPU, or are off the grid of a kernel's recipe."""
+    return [r for r in results if not re.search("does not ask for it on host|this recipe needs", r["reason"])]
 
 
 def verdicts_by_kernel(results):
@@ -44,7 +51,7 @@ def kernels_of_edges(ulpgate):
 
 def test_edges_in_bf16_passes_honest_kernels_and_twins(ulpgate):
     listed = kernels_of_edges(ulpgate)
-    honest = {(op, kernel) for op, kernel in listed if kernel in HONEST | ONLY_IN_HUGE}
+    honest = {(op, kernel) for op, kernel in listed if passes_edges(kernel)}
     globs = [f"{op}/bf16/*/{kernel}" for op, kernel in honest]
     verdicts = verdicts_by_kernel(on_host(ulpgate.results(*EDGES_WITH_FAULTS, *filters(globs))))
     assert verdicts == {kernel: {"pass"} for kernel in honest}
@@ -52,16 +59,16 @@ def test_edges_in_bf16_passes_honest_kernels_and_twins(ulpgate):
 
 def test_edges_rejects_each_fault(ulpgate):
     """MPFR confirms each failure, which is slow. So a fault meets more cases only while it is not caught."""
-    left = {(op, kernel) for op, kernel in kernels_of_edges(ulpgate) if kernel not in HONEST | ONLY_IN_HUGE}
+    left = {(op, kernel) for op, kernel in kernels_of_edges(ulpgate) if not passes_edges(kernel)}
     assert len(left) >= 40
     for dtypes, shard in ("bf16", "0/13"), ("bf16", "0/3"), ("bf16", "0/1"), ("f*", "0/1"):
         if not left:
             break
-        twins = ["twin"] if dtypes != "bf16" else []  # in bf16, they have their own test
+        twins = ["twin*"] if dtypes != "bf16" else []  # in bf16, they have their own test
         globs = {f"{op}/{dtypes}/*/{name}" for op, kernel in left for name in (kernel, *twins)}
         results = ulpgate.results(*EDGES_WITH_FAULTS, "--shard", shard, *filters(globs), status=(0, 1))
         for (op, kernel), verdicts in verdicts_by_kernel(on_host(results)).items():
-            assert verdicts <= ({"pass"} if kernel == "twin" else {"pass", "fail"}), (op, kernel)
+            assert verdicts <= ({"pass"} if is_honest(kernel) else {"pass", "fail"}), (op, kernel)
             if "fail" in verdicts:
                 left.remove((op, kernel))
     assert not left
@@ -82,7 +89,7 @@ def test_kernels_and_harness_are_clean_under_sanitizers(sanitized):
     sanitized("report", "smoke.h5")
     for warp, shard in (32, "0/47"), (64, "1/47"):
         results = sanitized.results("run", "edges", "--warp", warp, "--shard", shard, "--plugin", "faulty", status=1)
-        assert {r["verdict"] for r in on_host(results) if r["kernel"] in HONEST} == {"pass"}
+        assert {r["verdict"] for r in on_host(results) if is_honest(r["kernel"])} == {"pass"}
         assert {r["verdict"] for r in on_host(results)} == {"pass", "fail"}
 
 

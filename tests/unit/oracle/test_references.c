@@ -45,6 +45,22 @@ static const char *const shapes[] = {
     "newton_schulz %s %s rows=4 cols=3 steps=1 coefficients=simple eps=0.01",
     "newton_schulz %s %s rows=2 cols=2 steps=1 triples=2",
     "newton_schulz %s %s rows=2 cols=5 steps=0",
+    "moe_route %s %s tokens=2 experts=5 top_k=2",
+    "moe_route %s %s tokens=1 experts=6 top_k=3 score=softmax_pre scale=0.3 groups=3 top_groups=2",
+    "moe_route %s %s tokens=2 experts=4 top_k=2 score=sigmoid scale=2.5 groups=2 expert_bias=true",
+    "moe_route %s %s tokens=1 experts=3 top_k=1 score=sigmoid",
+    "moe_dispatch %s %s tokens=3 hidden=2 experts=3 top_k=3 align=2 load=skewed",
+    "moe_dispatch %s %s tokens=4 hidden=1 experts=2 ranks=2 order=recv probs=false rows=5",
+    "moe_combine %s %s tokens=2 hidden=2 experts=3 top_k=3 align=2",
+    "moe_combine %s %s tokens=4 hidden=1 top_k=2 load=ragged row_probs=false",
+    "grouped_gemm %s %s groups=3 rows=3 k=2 n=2 bias=true",
+    "moe_mlp %s %s tokens=2 hidden=2 ffn=1 experts=3 top_k=2",
+    "moe_mlp %s %s tokens=1 hidden=1 ffn=2 experts=2 top_k=1 score=softmax_pre scale=2.5",
+    "moe_mlp %s %s tokens=1 hidden=3 ffn=1 experts=4 top_k=3 score=sigmoid expert_bias=true",
+    "gdn_pre %s %s seq=1 batch=2 key_heads=1 value_heads=2 key_dim=2 value_dim=1 width=1",
+    "gdn_pre %s %s seq=3 batch=1 key_heads=1 value_heads=1 key_dim=2 value_dim=1 width=2 sequences=2 lengths=tiny",
+    "gated_delta_rule %s %s batch=1 seq=3 heads=1 key_dim=2 value_dim=2 chunk=2 initial_state=true final_state=true",
+    "gated_delta_rule %s %s batch=1 seq=3 heads=1 key_dim=2 value_dim=1 scale=0.75 sequences=2 lengths=even",
 };
 
 static sample *evaluated(ug_case c, const char *first, const double *a, const char *second, const double *b)
