@@ -74,7 +74,9 @@ class Slurm:
 def one_node(folder):
     absent = [program for program in PROGRAMS if not shutil.which(program, path=PATH)]
     if absent:
-        pytest.skip(f"Slurm is NOT tested: there is no {', '.join(absent)}; `scripts/setup --tests` installs them")
+        pytest.skip(
+            f"Slurm is NOT tested: there is no {', '.join(absent)}; as root, `scripts/setup --tests` installs them"
+        )
     with ExitStack() as stack:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         command = ["unshare", "--net", "--uts", "sh", "-c", NAMESPACE]

@@ -23,7 +23,7 @@ def slurm():
 
 @pytest.fixture
 def ulpgate(tmp_path):
-    """The controlling process is the sanitized one, if there is one. The folder's name needs quoting."""
+    """The sanitized build, if there is one. The folder's name needs quoting."""
     folder = tmp_path / "it's 100%a"
     folder.mkdir()
     return Ulpgate(Path(os.environ.get("ULPGATE_SANITIZED_BUILD", BUILD)).resolve(), folder)
