@@ -1,4 +1,5 @@
-/* Asynchronous copies, hints and side streams on the host, which runs them in turn. A new target gives these same names. */
+/* Asynchronous copies, hints and side streams on the host, which runs them in turn. A new target gives these same
+ * names. */
 #pragma once
 
 #include "simt/call.h"
