@@ -7,6 +7,7 @@ if(PKG_CONFIG_FOUND)
   pkg_check_modules(SLEEF IMPORTED_TARGET sleef)
   pkg_check_modules(JANSSON IMPORTED_TARGET jansson)
   pkg_check_modules(XXHASH IMPORTED_TARGET libxxhash)
+  pkg_check_modules(ZLIB IMPORTED_TARGET zlib)
   pkg_search_module(LUA IMPORTED_TARGET lua5.4 lua-5.4 lua>=5.4)
   pkg_search_module(HDF5 IMPORTED_TARGET hdf5-serial hdf5)
 endif()
@@ -16,9 +17,9 @@ find_library(BOOST_CONTEXT_LIBRARY NAMES libboost_context.a boost_context)
 
 # All that are missing go in one message: under pip, it is the only guide that a user gets.
 set(variables PKG_CONFIG_FOUND MPFR_FOUND SLEEF_FOUND JANSSON_FOUND XXHASH_FOUND LUA_FOUND HDF5_FOUND
-  DLPACK_INCLUDE_DIR BOOST_CONTEXT_INCLUDE_DIR BOOST_CONTEXT_LIBRARY)
+  ZLIB_FOUND DLPACK_INCLUDE_DIR BOOST_CONTEXT_INCLUDE_DIR BOOST_CONTEXT_LIBRARY)
 set(packages pkg-config libmpfr-dev libsleef-dev libjansson-dev libxxhash-dev liblua5.4-dev libhdf5-dev
-  libdlpack-dev libboost-context-dev libboost-context-dev)
+  zlib1g-dev libdlpack-dev libboost-context-dev libboost-context-dev)
 set(missing "")
 foreach(variable package IN ZIP_LISTS variables packages)
   if(NOT ${variable})

@@ -9,7 +9,7 @@ macro(layer name)
   target_link_libraries(ug_${name} PUBLIC ug_${name}_objects)
 endmacro()
 
-layer(core ug_headers PkgConfig::JANSSON PkgConfig::XXHASH Threads::Threads ${CMAKE_DL_LIBS} m)
+layer(core ug_headers PkgConfig::JANSSON PkgConfig::XXHASH PkgConfig::ZLIB Threads::Threads ${CMAKE_DL_LIBS} m)
 layer(op ug_core)
 layer(oracle ug_op PkgConfig::MPFR PkgConfig::SLEEF)
 layer(device ug_core)

@@ -1,6 +1,6 @@
 #include "bisect/process.h"
 
-#include "core/paths.h"
+#include "core/descendants.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -79,33 +79,6 @@ bool ug_become_keeper(ug_error *error)
     return true;
 }
 
-/* The line reads "PID (NAME) STATE PARENT ...", and NAME may hold anything. */
-static bool is_our_child(const char *proc_folder)
-{
-    char *path = ug_format("%s/stat", proc_folder), line[128] = "";
-    const int file = open(path, O_RDONLY | O_CLOEXEC);
-    const char *name_end = file >= 0 && read(file, line, sizeof line - 1) > 0 ? strrchr(line, ')') : NULL;
-    if (file >= 0)
-        close(file);
-    free(path);
-    return name_end && strtol(name_end + strlen(") S"), NULL, 10) == getpid();
-}
-
-/* Orphans become the keeper's children, so each round reaches the next generation, daemons too. */
-static void end_descendants(void)
-{
-    for (bool killed = true; killed && waitpid(-1, NULL, WNOHANG) >= 0;) {
-        ug_names processes = ug_matching_paths("/proc", "[0-9]*");
-        killed = false;
-        for (int64_t i = 0; i < processes.count; i++) {
-            const pid_t process = (pid_t)strtol(processes.items[i] + strlen("/proc/"), NULL, 10);
-            if (is_our_child(processes.items[i]) && kill(process, SIGKILL) == 0)
-                killed |= waitpid(process, NULL, 0) == process;
-        }
-        ug_names_free(&processes);
-    }
-}
-
 static _Noreturn void become(const char *folder, const char *const *words, int out, int err)
 {
     setpgid(0, 0);
@@ -125,7 +98,7 @@ int ug_execute(const char *folder, const char *const *words, int out, int err)
     if (child == 0)
         become(folder, words, out, err);
     const int status = child < 0 ? CANNOT_RUN : wait_for(child, GRACE_SECONDS);
-    end_descendants();
+    ug_end_descendants();
     return status;
 }
 

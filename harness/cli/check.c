@@ -4,6 +4,7 @@
 static const cli_option options[] = {
     OUTPUT_OPTION,
     {"set", "NAME=VALUE", "a param, such as eps=1e-5; may be repeated"},
+    {"map", "NAME=KEY", "the file has this tensor or param under another key, as in x=hidden_states; may be repeated"},
     {"contract", "NAME", "where the kernel may round (default: the op's first); NAME+serial allows one long sum"},
     PLUGIN_OPTIONS,
     ORACLE_OPTION,
@@ -18,6 +19,7 @@ static int run(const cli_args *args, ug_error *error)
     ug_check_options o = {.op = args->words.items[0],
                           .path = args->words.items[1],
                           .settings = cli_all(args, "set"),
+                          .map = cli_all(args, "map"),
                           .contract = cli_text(args, "contract", NULL)};
     if (!cli_judging_options(args, &o.judging, error) ||
         (report.format && !ug_report_check_format(report.format, error)))
@@ -36,11 +38,12 @@ static int run(const cli_args *args, ug_error *error)
 const cli_command cli_check = {
     "check",
     "Judge tensors that were saved anywhere; needs no GPU",
-    "OP FILE.safetensors",
+    "OP FILE",
     2,
     2,
     options,
+    "FILE is safetensors or .npz.\n"
     "Keys are the tensor names that `ulpgate describe OP` gives. Outputs that are left out are not judged.\n"
-    "Dims come from the shapes; other params from --set, then the file's metadata, then their defaults.",
+    "Dims come from the shapes; other params from --set, then the file's metadata or scalars, then their defaults.",
     run,
 };

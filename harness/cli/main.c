@@ -2,6 +2,7 @@
 #include "run/provenance.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <string.h>
 
 static const cli_command *const commands[] = {&cli_run,    &cli_check,    &cli_submit,  &cli_merge,
@@ -48,6 +49,7 @@ int main(int argc, char **argv)
         print_usage(stderr);
         return EXIT_USAGE;
     }
+    signal(SIGXFSZ, SIG_IGN); /* past `ulimit -f` a write fails, as on a full disk */
     ug_error error = {""};
     int status = dispatch(argc - 1, argv + 1, &error);
     if (fflush(stdout) != 0 || ferror(stdout)) {

@@ -1,5 +1,8 @@
 #include "core/safetensors.h"
 
+#include "core/npz.h"
+#include "core/zip.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <jansson.h>
@@ -75,9 +78,8 @@ static bool fail_as_other_format(const ug_safetensors *file, ug_error *error)
 {
     static const char *const formats[][2] = {
         {"version https://git-lfs", "a Git LFS pointer; `git lfs pull` fetches the tensors"},
-        {"PK\3\4", "a zip archive, as from torch.save or numpy.savez; save the tensors as safetensors"},
-        {"\x93NUMPY", "a .npy array; save the tensors as safetensors"},
-        {"\x80", "a pickle; save the tensors as safetensors"},
+        {"\x93NUMPY", "a .npy array; save the tensors together, by name, as safetensors or .npz"},
+        {"\x80", "a pickle; save the tensors as safetensors or .npz"},
     };
     for (int i = 0; i < UG_COUNT(formats); i++) {
         const size_t length = strlen(formats[i][0]);
@@ -227,9 +229,14 @@ static int by_place(const void *left, const void *right)
 static bool check_apart(region *regions, int64_t count, ug_error *error)
 {
     qsort(regions, (size_t)count, sizeof *regions, by_place);
-    for (int64_t i = 1; i < count; i++)
-        if (regions[i].begin < regions[i - 1].end)
-            return ug_fail(error, "tensors '%s' and '%s' overlap", regions[i - 1].name, regions[i].name);
+    const region *last = NULL;
+    for (const region *next = regions; next < regions + count; next++) {
+        if (next->begin == next->end)
+            continue;
+        if (last && next->begin < last->end)
+            return ug_fail(error, "tensors '%s' and '%s' overlap", last->name, next->name);
+        last = next;
+    }
     return true;
 }
 
@@ -257,17 +264,30 @@ static bool read_tensors(ug_safetensors *file, json_t *header, int64_t data_offs
     return ok;
 }
 
-bool ug_safetensors_open(ug_safetensors *file, const char *path, ug_error *error)
+static bool read_safetensors(ug_safetensors *file, ug_error *error)
 {
-    *file = (ug_safetensors){0};
     int64_t data_offset = 0;
-    json_t *header = map_file(file, path, error) && file->map ? parse_header(file, &data_offset, error) : NULL;
+    json_t *header = parse_header(file, &data_offset, error);
     const bool ok = header && read_metadata(&file->bundle, json_object_get(header, metadata_key), error) &&
                     read_tensors(file, header, data_offset, error);
     json_decref(header);
+    return ok;
+}
+
+bool ug_tensors_open(ug_safetensors *file, const char *path, const ug_names *wanted, ug_error *error)
+{
+    *file = (ug_safetensors){0};
+    const bool ok =
+        map_file(file, path, error) && file->map &&
+        (ug_is_zip(file->map, file->bytes) ? ug_npz_read(file, wanted, error) : read_safetensors(file, error));
     if (!ok)
         ug_safetensors_close(file);
     return ok || ug_fail(error, "%s: %s", path, error->message);
+}
+
+bool ug_safetensors_open(ug_safetensors *file, const char *path, ug_error *error)
+{
+    return ug_tensors_open(file, path, NULL, error);
 }
 
 void ug_safetensors_close(ug_safetensors *file)

@@ -25,13 +25,14 @@ typedef struct ug_bundle {
 
 typedef struct ug_safetensors {
     ug_bundle bundle; /* in the header's order; the data is read-only */
-    ug_names texts;   /* what the bundle's strings point to */
+    ug_names texts;   /* what the bundle's strings, and tensors that had to be unpacked, point to */
     void *map;
     int64_t bytes;
 } ug_safetensors;
 
-/* Errors start with the path. */
-bool ug_safetensors_open(ug_safetensors *file, const char *path, ug_error *error);
+/* Reads a .npz too, of which only the `wanted` keys are unpacked. Errors start with the path. */
+bool ug_tensors_open(ug_safetensors *file, const char *path, const ug_names *wanted, ug_error *error);
+bool ug_safetensors_open(ug_safetensors *file, const char *path, ug_error *error); /* wants every key */
 void ug_safetensors_close(ug_safetensors *file); /* also safe on all zeros, and after a failed open */
 
 /* Writes under another name and renames, so that a failure leaves what was at `path` whole. */

@@ -1,6 +1,7 @@
 #include "explain/attempt.h"
 
 #include "explain/contracts.h"
+#include "explain/stored.h"
 #include "run/case_run.h"
 #include "run/judge_saved.h"
 
@@ -58,12 +59,14 @@ static bool run_kernel(ug_replay *r, inspection *in, ug_error *error)
 static bool judge_file(const ug_replay *r, inspection *in, ug_error *error)
 {
     const ug_saved_judging judging = {r->stored->contract, r->engine, (int)r->run.threads, {in, inspect}};
-    ug_names settings = ug_case_pairs(&r->c);
+    ug_names settings = ug_case_pairs(&r->c), map = ug_stored_values(&r->words, "--map");
     ug_saved saved;
-    const bool ok = ug_saved_open(&saved, r->c.op, r->file, &settings, UG_SAVED_OUTPUTS, error) &&
+    const ug_saved_reading reading = {&settings, &map, UG_SAVED_OUTPUTS};
+    const bool ok = ug_saved_open_mapped(&saved, r->c.op, r->file, reading, error) &&
                     ug_judge_saved(&saved, judging, &r->run, &in->attempt->result, error);
     ug_saved_close(&saved);
     ug_names_free(&settings);
+    ug_names_free(&map);
     return ok;
 }
 

@@ -129,6 +129,20 @@ const char *ug_stored_option(const ug_names *words, const char *name)
     return NULL;
 }
 
+ug_names ug_stored_values(const ug_names *words, const char *name)
+{
+    const size_t length = strlen(name);
+    ug_names values = {0};
+    for (int64_t i = 0; i < words->count; i++) {
+        const char *rest = strncmp(words->items[i], name, length) == 0 ? words->items[i] + length : NULL;
+        if (rest && *rest == '=')
+            ug_names_add(&values, rest + 1);
+        else if (rest && !*rest && i + 1 < words->count)
+            ug_names_add(&values, words->items[++i]);
+    }
+    return values;
+}
+
 const char *ug_stored_namesake(const ug_names *words, const char *path)
 {
     for (int64_t i = 0; i < words->count; i++)

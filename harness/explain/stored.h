@@ -15,6 +15,9 @@ ug_names ug_stored_words(const char *command);
 /* The value of the last such option among the words, or NULL. */
 const char *ug_stored_option(const ug_names *words, const char *name);
 
+/* Every value of such an option, given as `--name value` or as `--name=value`. */
+ug_names ug_stored_values(const ug_names *words, const char *name);
+
 /* The first word that is the path of a file with the base name of `path`, or NULL. */
 const char *ug_stored_namesake(const ug_names *words, const char *path);
 

@@ -9,6 +9,12 @@ typedef struct ug_binding {
     const ug_named_tensor *sources[UG_MAX_TENSORS];
 } ug_binding;
 
+/* The value of the last "key=value" with this key, or NULL. */
+const char *ug_value_of(const ug_names *pairs, const char *key);
+
+/* As ug_tensor_read, also for the integer types that only files have. */
+void ug_read_saved_values(const ug_named_tensor *source, int64_t first, int64_t count, double *values);
+
 /* Whether a tensor is given whose presence this param governs. */
 bool ug_binding_implies(const ug_binding *binding, const ug_op *op, int param);
 

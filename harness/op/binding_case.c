@@ -96,8 +96,7 @@ static bool infer_dims(ug_case *c, const ug_tensor_spec *spec, const ug_tensor *
     return ok || ug_fail(error, "%s has shape %s: %s", spec->name, ug_show_shape(tensor).text, error->message);
 }
 
-/* The value of the last "key=value" with this key, or NULL. */
-static const char *value_of(const ug_names *pairs, const char *key)
+const char *ug_value_of(const ug_names *pairs, const char *key)
 {
     const size_t length = strlen(key);
     for (int64_t i = pairs->count - 1; i >= 0; i--)
@@ -120,7 +119,7 @@ static bool check_setting(const ug_op *op, const char *setting, ug_error *error)
 static bool set_param(ug_case *c, int param, const ug_names *settings, const ug_names *metadata, ug_error *error)
 {
     const ug_param *p = &c->op->params[param];
-    const char *setting = value_of(settings, p->name), *stored = value_of(metadata, p->name);
+    const char *setting = ug_value_of(settings, p->name), *stored = ug_value_of(metadata, p->name);
     const double before = c->params[param];
     const bool from_shapes = p->kind == UG_DIM && !isnan(before);
     if (!setting)
@@ -182,7 +181,7 @@ static void let_op_infer(const ug_binding *binding, ug_case *c, const ug_names *
         if (binding->sources[t])
             saved[t] = binding->sources[t]->tensor;
     for (int i = 0; c->op->params[i].name; i++)
-        stated[i] = value_of(settings, c->op->params[i].name) || value_of(metadata, c->op->params[i].name);
+        stated[i] = ug_value_of(settings, c->op->params[i].name) || ug_value_of(metadata, c->op->params[i].name);
     c->op->infer(c, saved, stated);
 }
 

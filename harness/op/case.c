@@ -191,13 +191,27 @@ static bool set_bool(ug_case *c, int param, const char *text, ug_error *error)
     return true;
 }
 
+/* A choice that is a dtype, such as bf16, has that dtype's other names too. */
+static const char *spell_choice(const ug_param *p, const char *text)
+{
+    ug_dtype given, offered;
+    ug_error unused;
+    for (const char *const *choice = p->choices; *choice; choice++)
+        if (strcmp(*choice, text) == 0)
+            return text;
+    for (const char *const *choice = p->choices; *choice && ug_dtype_parse(text, &given, &unused); choice++)
+        if (ug_dtype_parse(*choice, &offered, &unused) && offered == given)
+            return *choice;
+    return text;
+}
+
 bool ug_case_set_text(ug_case *c, int param, const char *text, ug_error *error)
 {
     const ug_param *p = &c->op->params[param];
     if (p->kind == UG_BOOL)
         return set_bool(c, param, text, error);
     if (p->kind == UG_CHOICE) {
-        const int index = FIND_IN(p->choices, p->name, text, error);
+        const int index = FIND_IN(p->choices, p->name, spell_choice(p, text), error);
         if (index >= 0)
             c->params[param] = index;
         return index >= 0;

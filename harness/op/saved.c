@@ -3,6 +3,7 @@
 
 #include "core/tensor.h"
 #include "op/binding.h"
+#include "op/keys.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -24,7 +25,7 @@ static bool allocate(ug_saved *saved, int t, ug_error *error)
                                              ug_show_bytes((double)bytes).text);
 }
 
-static void read_values(const ug_named_tensor *source, int64_t first, int64_t count, double *values)
+void ug_read_saved_values(const ug_named_tensor *source, int64_t first, int64_t count, double *values)
 {
     const int bytes = source->integer_bytes;
     if (!bytes) {
@@ -54,7 +55,7 @@ static bool convert(const ug_tensor *tensor, const ug_named_tensor *source, ug_e
     const int64_t total = ug_tensor_count(tensor);
     for (int64_t first = 0; first < total; first += CHUNK) {
         const int64_t count = UG_MIN(total - first, CHUNK);
-        read_values(source, first, count, values);
+        ug_read_saved_values(source, first, count, values);
         for (int64_t i = 0; i < count; i++)
             if (!holds(tensor->dtype, values[i]))
                 return ug_fail(error, "%s must be %s, which cannot hold %s%s = %s", source->name,
@@ -93,6 +94,9 @@ static bool supply(ug_saved *saved, int t, const ug_named_tensor *source, ug_err
     if (is_bytes && ug_dtype_is_float(source->tensor.dtype) && !holds_codes(source))
         return ug_fail(error, "%s must be saved as bytes, or in an FP8, FP4 or E8M0 type, not in %s", source->name,
                        ug_dtype_name(source->tensor.dtype));
+    if (is_float && (source->integer_bytes == 2 || source->tensor.dtype == UG_U8) && is_input)
+        return ug_fail(error, "%s must be %s, and its integers may be the bits of floats; save it in a floating type",
+                       source->name, ug_dtype_name(tensor->dtype));
     if (!is_input && !is_bytes && is_float != ug_dtype_is_float(source->tensor.dtype))
         return ug_fail(error, "%s must be saved in %s type", source->name, is_float ? "a floating" : "an integer");
     if (!is_input && !is_bytes)
@@ -123,17 +127,28 @@ bool ug_saved_bind(ug_saved *saved, const ug_op *op, const char *name, const ug_
     return ug_fail(error, "%s: %s", name, error->message);
 }
 
+bool ug_saved_open_mapped(ug_saved *saved, const ug_op *op, const char *path, ug_saved_reading reading, ug_error *error)
+{
+    static const ug_names no_map;
+    const ug_names *map = reading.map ? reading.map : &no_map;
+    *saved = (ug_saved){0};
+    ug_safetensors file = {0};
+    ug_names keys = {0};
+    const bool ok = ug_wanted_keys(&keys, op, map, error) && ug_tensors_open(&file, path, &keys, error) &&
+                    (ug_apply_keys(&file, op, map, error) || ug_fail(error, "%s: %s", path, error->message)) &&
+                    ug_saved_bind(saved, op, path, &file.bundle, reading.settings, reading.use, error);
+    ug_names_free(&keys);
+    if (ok && saved->storage)
+        saved->storage->file = file;
+    else
+        ug_safetensors_close(&file);
+    return ok;
+}
+
 bool ug_saved_open(ug_saved *saved, const ug_op *op, const char *path, const ug_names *settings, ug_saved_use use,
                    ug_error *error)
 {
-    *saved = (ug_saved){0};
-    ug_safetensors file;
-    if (ug_safetensors_open(&file, path, error) && ug_saved_bind(saved, op, path, &file.bundle, settings, use, error)) {
-        saved->storage->file = file;
-        return true;
-    }
-    ug_safetensors_close(&file);
-    return false;
+    return ug_saved_open_mapped(saved, op, path, (ug_saved_reading){settings, NULL, use}, error);
 }
 
 void ug_saved_close(ug_saved *saved)

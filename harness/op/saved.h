@@ -22,6 +22,15 @@ typedef enum ug_saved_use {
 bool ug_saved_open(ug_saved *saved, const ug_op *op, const char *path, const ug_names *settings, ug_saved_use use,
                    ug_error *error);
 
+typedef struct ug_saved_reading {
+    const ug_names *settings;
+    const ug_names *map; /* "NAME=KEY", for what the file holds under another key than the op's name; may be NULL */
+    ug_saved_use use;
+} ug_saved_reading;
+
+bool ug_saved_open_mapped(ug_saved *saved, const ug_op *op, const char *path, ug_saved_reading reading,
+                          ug_error *error);
+
 /* The same for tensors in memory. `name` stands for the path; it and the tensors' data must outlive `saved`. */
 bool ug_saved_bind(ug_saved *saved, const ug_op *op, const char *name, const ug_bundle *bundle,
                    const ug_names *settings, ug_saved_use use, ug_error *error);

@@ -27,7 +27,8 @@ bool ug_check_file(const ug_check_options *options, ug_records *records, ug_erro
 
     bool ok = ug_catalog_open(&catalog, &judging->catalog, error) && ug_run_describe(run, &catalog, false, error);
     const ug_op *op = ok ? ug_find_op(&catalog.ops, options->op, error) : NULL;
-    ok = op && ug_saved_open(&saved, op, options->path, options->settings, UG_SAVED_OUTPUTS, error);
+    const ug_saved_reading reading = {options->settings, options->map, UG_SAVED_OUTPUTS};
+    ok = op && ug_saved_open_mapped(&saved, op, options->path, reading, error);
     if (ok && judging->output) {
         journal = ug_journal_open(judging->output, NULL, error);
         ok = journal != NULL;

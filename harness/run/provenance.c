@@ -100,6 +100,7 @@ bool ug_run_describe_suite(ug_run *run, const ug_suite *suite, ug_error *error)
     }
     run->suite_text = ug_copy(suite->text);
     run->files_digest = files.count > 0 ? ug_copy(ug_show_digest(all).text) : NULL;
+    run->configs_digest = suite->configs_digest ? ug_copy(ug_show_digest(suite->configs_digest).text) : NULL;
     ug_names_free(&files);
     return ok;
 }
@@ -115,6 +116,8 @@ bool ug_run_continues(const ug_run *run, const ug_run *earlier, ug_error *error)
         return ug_fail(error, "the suite has changed");
     if (!same(run->files_digest, earlier->files_digest))
         return ug_fail(error, "a file of inputs that the suite names has changed");
+    if (earlier->configs_digest && !same(run->configs_digest, earlier->configs_digest))
+        return ug_fail(error, "a config that the suite reads has changed");
     if (run->seed != earlier->seed)
         return ug_fail(error, "it had --seed %lld", (long long)earlier->seed);
     if (!same(run->shard, earlier->shard))

@@ -62,6 +62,7 @@ typedef struct ug_check_options {
     const char *path;
     const ug_names *settings;
     const char *contract; /* NULL: the op's default */
+    const ug_names *map;  /* "NAME=KEY"; may be NULL */
 } ug_check_options;
 
 /* Gives one result, of the kernel "saved". */

@@ -32,6 +32,8 @@ static const ug_column run_columns[] = {
     COLUMN(suite, TEXT, "", "The suite, as the user named it"),
     COLUMN(suite_text, TEXT, "", "The suite's source"),
     COLUMN(files_digest, TEXT, "", "A hash of the saved inputs that the suite names; empty if it names none"),
+    COLUMN(configs_digest, TEXT, "",
+           "A hash of the values that `hf_config` gave the suite; empty if it reads no config"),
     COLUMN(seed, INTEGER, "", "The seed of the inputs"),
     COLUMN(shard, TEXT, "", "The part of the suite that was run, as 0/4; empty for all of it"),
     COLUMN(backend, TEXT, "", "host, cuda or hip; none for check"),

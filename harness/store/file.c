@@ -1,5 +1,7 @@
 #include "store/file.h"
 
+#include "core/paths.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -30,10 +32,39 @@ bool ug_file_check_target(const char *path, ug_error *error)
     struct stat status;
     if (!*path)
         return ug_fail(error, "the name of the output file is empty");
-    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+    if (stat(path, &status) != 0)
+        return true;
+    if (!S_ISREG(status.st_mode))
         return ug_fail(error, "cannot write '%s': it is %s", path,
                        S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
-    return true;
+    return access(path, W_OK) == 0 || ug_fail_errno(error, "write", path); /* a rename would not ask */
+}
+
+char *ug_file_follow(const char *path)
+{
+    struct stat status;
+    char *resolved = lstat(path, &status) == 0 && S_ISLNK(status.st_mode) ? realpath(path, NULL) : NULL;
+    return resolved ? resolved : ug_copy(path);
+}
+
+/* Where a file is written before it gets its name. It is as long for any process, and as long as a journal's. */
+static char *draft_of(const char *target)
+{
+    return ug_format("%s.~%06x", target, (unsigned)getpid());
+}
+
+void ug_file_remove_drafts(const char *target)
+{
+    const char *slash = strrchr(target, '/'), *name = slash ? slash + 1 : target;
+    char *copy = ug_copy(target);
+    ug_names drafts = ug_matching_paths(dirname(copy), "*.~[0-3][0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f]");
+    for (int64_t i = 0; i < drafts.count; i++) {
+        const char *draft = strrchr(drafts.items[i], '/') + 1;
+        if (strrchr(draft, '.') == draft + strlen(name) && strncmp(draft, name, strlen(name)) == 0)
+            unlink(drafts.items[i]);
+    }
+    ug_names_free(&drafts);
+    free(copy);
 }
 
 static bool write_and_sync(const char *path, const void *bytes, size_t size)
@@ -61,9 +92,7 @@ bool ug_file_replace(const char *path, const void *bytes, size_t size, ug_error 
 {
     if (!ug_file_check_target(path, error))
         return false;
-    char *resolved = realpath(path, NULL);
-    const char *target = resolved ? resolved : path;
-    char *temporary = ug_format("%s.%ld.tmp", target, (long)getpid());
+    char *target = ug_file_follow(path), *temporary = draft_of(target);
     const bool ok = write_and_sync(temporary, bytes, size) && rename(temporary, target) == 0;
     if (ok) {
         sync_folder_of(target);
@@ -72,6 +101,6 @@ bool ug_file_replace(const char *path, const void *bytes, size_t size, ug_error 
         unlink(temporary);
     }
     free(temporary);
-    free(resolved);
+    free(target);
     return ok;
 }

@@ -1,4 +1,5 @@
 /* HDF5 to records. Nothing in the file is trusted: types, lengths and indices are checked before they are used. */
+#include "core/memory.h"
 #include "store/file.h"
 #include "store/h5.h"
 #include "store/store.h"
@@ -42,6 +43,23 @@ static bool check_type(const source *s, const ug_column *column, ug_error *error
     return (width > 0 && width <= most_text_bytes) || ug_fail(error, "its strings are %zu bytes long", width);
 }
 
+/* HDF5 makes up the rows that were never written, and deflate packs by 1032 to 1 at most. */
+static bool check_stored(const source *s, ug_error *error)
+{
+    const double most_packing = 2048, always_allowed = 4096;
+    const double claimed = (double)s->num_rows * (double)H5Tget_size(s->type);
+    return claimed <= always_allowed || claimed <= most_packing * (double)H5Dget_storage_size(s->dataset) ||
+           ug_fail(error, "it claims %lld rows, and does not hold them", (long long)s->num_rows);
+}
+
+static bool check_room(const ug_table *table, int64_t num_rows, ug_error *error)
+{
+    const double small = 1 << 20, needed = 2.0 * (double)num_rows * (double)table->record_size; /* arrays double */
+    return needed < small || needed <= (double)ug_available_memory() ||
+           ug_fail(error, "its %lld %s need %s of memory, and %s is available", (long long)num_rows, table->name,
+                   ug_show_bytes(needed).text, ug_show_bytes((double)ug_available_memory()).text);
+}
+
 /* The caller closes it, even on failure. */
 static bool source_open(source *s, hid_t group, const ug_table *table, const ug_column *column, ug_error *error)
 {
@@ -63,7 +81,7 @@ static bool source_open(source *s, hid_t group, const ug_table *table, const ug_
         return ug_fail(error, "it claims %llu rows, and the limit is %zu", (unsigned long long)shape[0],
                        most_table_bytes / table->record_size);
     s->num_rows = (int64_t)shape[0];
-    return check_type(s, column, error);
+    return check_type(s, column, error) && check_stored(s, error);
 }
 
 static bool store_cell(const ug_column *column, void *record, char *cell, size_t width, bool variable, ug_error *error)
@@ -134,6 +152,8 @@ static bool add_top_rows(hid_t group, const ug_list *list, void *root, ug_error 
         if (!ok)
             return blame(error, table, &table->columns[c]);
     }
+    if (!check_room(table, s.num_rows, error))
+        return false;
     for (int64_t i = 0; i < s.num_rows; i++)
         ug_list_push(list, root);
     return true;
@@ -165,7 +185,7 @@ static bool add_rows(hid_t group, const ug_table *parent, const ug_list *list, c
     source index;
     const bool ok = source_open(&index, group, list->table, &column, error) &&
                     (index.num_rows >= 0 || ug_fail(error, "it is missing")) &&
-                    add_indexed_rows(&index, list, parents, error);
+                    check_room(list->table, index.num_rows, error) && add_indexed_rows(&index, list, parents, error);
     source_close(&index);
     return ok || blame(error, list->table, &column);
 }
@@ -251,7 +271,8 @@ bool ug_store_read(const char *path, ug_records *records, ug_error *error)
     bool ok = check_version(file, path, error);
     if (ok && !(read_children(file, &ug_records_table, &(ug_rows){.records = &root, .count = 1}, error) &&
                 ug_records_check(records, error)))
-        ok = ug_fail(error, "'%s' is damaged: %s", path, error->message);
+        ok = ug_fail(error, "'%s' is damaged%s: %s", path, strstr(error->message, " of memory") ? " or too large" : "",
+                     error->message);
     ug_h5_close(file);
     if (!ok)
         ug_records_free(records);

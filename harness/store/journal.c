@@ -179,20 +179,35 @@ static bool resume(ug_journal *journal, contents *found, ug_records *resumed, ug
     return (!exists || ug_store_read(journal->output, resumed, error)) && start_with(journal, resumed, error);
 }
 
+/* A slip such as `-o suite.lua` must not cost the user a file. One that is named as results may be a damaged one. */
+static bool check_replaceable(const char *path, ug_error *error)
+{
+    static const char signature[] = "\x89HDF";
+    char start[sizeof signature] = "";
+    FILE *file = ug_glob("*.h5", path) ? NULL : fopen(path, "re");
+    const bool is_other = file && fread(start, 1, strlen(signature), file) > 0 && strcmp(start, signature) != 0;
+    if (file)
+        fclose(file);
+    return !is_other || ug_fail(error, "will not replace '%s', which is not a file of results", path);
+}
+
 ug_journal *ug_journal_open(const char *path, ug_records *resumed, ug_error *error)
 {
     if (resumed)
         *resumed = (ug_records){0};
     ug_journal *journal = ug_alloc(1, sizeof *journal);
-    *journal = (ug_journal){.output = ug_copy(path), .path = ug_format("%s.journal", path), .fd = -1, .precious = true};
+    char *target = ug_file_follow(path);
+    *journal = (ug_journal){ug_copy(path), ug_format("%s.journal", target), .fd = -1, .precious = true};
     contents found = {0};
-    bool ok = ug_file_check_target(path, error) && ug_file_check_target(journal->path, error) && lock(journal, error) &&
-              load(journal, &found, error);
+    bool ok = ug_file_check_target(path, error) && check_replaceable(path, error) &&
+              ug_file_check_target(journal->path, error) && lock(journal, error) && load(journal, &found, error);
     if (ok) {
+        ug_file_remove_drafts(target);
         journal->precious = found.records.num_results > found.copied_results;
         ok = resumed ? resume(journal, &found, resumed, error) : start_anew(journal, &found, error);
     }
     ug_records_free(&found.records);
+    free(target);
     if (ok)
         return journal;
     if (resumed)

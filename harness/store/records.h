@@ -191,6 +191,7 @@ typedef struct ug_run {
     char *suite; /* as the user named it */
     char *suite_text;
     char *files_digest; /* of the saved inputs that the suite names; empty if it names none */
+    char *configs_digest;
     int64_t seed;
     char *shard;      /* "0/4", or empty */
     char *part;       /* of the shard, under --devices: "0/2", or empty */

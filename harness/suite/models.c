@@ -1,4 +1,5 @@
 /* `models` and hf_config(): a model's sizes, from a preset or from its Hugging Face config.json. */
+#include "core/digest.h"
 #include "suite/loader.h"
 #include "suite/strict.h"
 #include "suite/text.h"
@@ -135,8 +136,10 @@ int ug_lua_hf_config(lua_State *lua)
     if (!ok)
         return ug_sandbox_raise(lua, &error);
 
+    uint64_t *digest = &ug_loader_of(lua)->suite->configs_digest;
     lua_newtable(lua);
     for (int field = 0; field < NUM_FIELDS; field++) {
+        *digest = ug_digest_text(ug_show_number(values[field]).text, *digest);
         if (isnan(values[field]))
             continue;
         if (field < FIRST_FLOAT)

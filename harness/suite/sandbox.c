@@ -1,6 +1,7 @@
 #include "suite/sandbox.h"
 
 #include "suite/strict.h"
+#include "suite/watchdog.h"
 
 #include <lualib.h>
 #include <stdio.h>
@@ -129,6 +130,8 @@ bool ug_sandbox_call(lua_State *lua, int num_arguments, int num_results, ug_erro
     const ug_sandbox *sandbox = ug_sandbox_of(lua);
     if (sandbox->stopped)
         *error = sandbox->cause;
+    else if (lua_type(lua, -1) == LUA_TSTRING && strcmp(lua_tostring(lua, -1), "C stack overflow") == 0)
+        ug_fail(error, "%s: nested deeper than the limit of 200 levels", sandbox->name);
     else if (lua_type(lua, -1) == LUA_TSTRING)
         ug_fail(error, "%s", lua_tostring(lua, -1));
     else
@@ -218,11 +221,13 @@ bool ug_sandbox_run(ug_sandbox *sandbox, lua_CFunction body, ug_error *error)
     lua_State *lua = lua_newstate(allocate, sandbox);
     if (!lua)
         return ug_fail(error, "%s: no memory to start Lua", sandbox->name);
+    ug_watchdog_start(sandbox->name, sandbox->limits.seconds);
     lua_sethook(lua, check_limits, LUA_MASKCOUNT, INSTRUCTIONS_PER_CHECK);
     lua_pushcfunction(lua, body);
     lua_pushcfunction(lua, open_libraries);
     bool ok = ug_sandbox_call(lua, 0, 0, error);
     ok = ok && ug_sandbox_call(lua, 0, 0, error);
+    ug_watchdog_stop();
     lua_close(lua);
     return ok;
 }

@@ -28,6 +28,7 @@ typedef struct ug_known {
 
 typedef struct ug_suite {
     char *text;
+    uint64_t configs_digest; /* of the values that hf_config gave; 0 if it was not called */
     ug_suite_case *cases;
     int64_t num_cases;
     ug_training *trainings;

@@ -3,6 +3,7 @@
 #include "suite/where.h"
 
 #include "op/saved.h"
+#include "suite/watchdog.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -208,6 +209,7 @@ static bool read_file(sweep *s, ug_case *c, ug_error *error)
         if (a->param >= 0)
             *UG_PUSH(settings.items, settings.count) = ug_format("%s=%s", a->field->key, a->value->text);
     const double start = ug_seconds();
+    ug_watchdog_pause(true);
     ug_saved saved;
     bool ok = ug_saved_open(&saved, s->op, c->file, &settings, UG_SAVED_INPUTS, error);
     if (ok && ug_field_of(s->d, "dtype") && saved.c.dtype != c->dtype)
@@ -219,6 +221,7 @@ static bool read_file(sweep *s, ug_case *c, ug_error *error)
     }
     ug_saved_close(&saved);
     ug_names_free(&settings);
+    ug_watchdog_pause(false);
     s->loader->sandbox.used.seconds += ug_seconds() - start; /* a slow disk is no runaway suite */
     return ok;
 }

@@ -17,15 +17,15 @@
 #define LEAST_CHORE_SECONDS 300.0
 enum { POLL_MS = 100, GRACE_MS = 2000 };
 
-/* The worker gets a process group of its own, so that Ctrl-C reaches only the parent, and killing the group reaches
- * whatever a kernel started. What kernels print goes to stderr, since stdout is for results. */
-static int spawn(pid_t *process, char *const *arguments, int socket)
+/* The worker gets a process group of its own, so that Ctrl-C reaches only the parent. */
+static int spawn(pid_t *process, char *const *arguments, int socket, int printed)
 {
     posix_spawn_file_actions_t files;
     posix_spawnattr_t attributes;
     posix_spawn_file_actions_init(&files);
+    posix_spawn_file_actions_adddup2(&files, printed, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&files, printed, STDERR_FILENO);
     posix_spawn_file_actions_adddup2(&files, socket, UG_WORKER_SOCKET);
-    posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, STDOUT_FILENO);
     posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
@@ -55,9 +55,15 @@ static ug_names worker_program(const ug_client *client)
 
 static bool launch_worker(ug_client *client, ug_error *error)
 {
-    int ends[2];
+    int ends[2], printed[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return ug_fail(error, "cannot make a socket for the worker: %s", strerror(errno));
+    if (pipe2(printed, O_CLOEXEC) != 0) {
+        close(ends[0]);
+        close(ends[1]);
+        return ug_fail(error, "cannot make a pipe for the worker: %s", strerror(errno));
+    }
+    fcntl(printed[0], F_SETFL, O_NONBLOCK);
     ug_names line = worker_program(client);
     ug_names_add(&line, client->backend);
     ug_names_add(&line, ug_show_number(client->warp_size).text);
@@ -65,10 +71,13 @@ static bool launch_worker(ug_client *client, ug_error *error)
         ug_names_add(&line, client->plugin_paths->items[i]);
     ug_names_add(&line, NULL);
 
-    const int failure = spawn(&client->process, line.items, ends[1]);
+    const int failure = spawn(&client->process, line.items, ends[1], printed[1]);
     close(ends[1]);
+    close(printed[1]);
     client->socket = ends[0];
+    client->printed = (ug_relay){printed[0]};
     if (failure) {
+        close(printed[0]);
         close(ends[0]);
         client->process = 0;
         ug_fail(error, "cannot start %s: %s", line.items[0], strerror(failure));
@@ -90,11 +99,18 @@ static int stop_worker(ug_client *client, int grace_ms)
     if (!client->process)
         return status;
     close(client->socket);
-    for (int waited = 0; waited < grace_ms && !has_ended(client); waited++)
+    for (int waited = 0; !has_ended(client); waited++) {
+        if (waited >= grace_ms) {
+            kill(client->process, SIGTERM);
+            kill(client->process, SIGCONT);
+        }
+        ug_relay_pass(&client->printed);
         usleep(1000);
-    kill(-client->process, SIGKILL);
+    }
+    kill(-client->process, SIGKILL); /* in case the keeper was killed before it could do its work */
     while (waitpid(client->process, &status, 0) < 0 && errno == EINTR)
         continue;
+    ug_relay_close(&client->printed);
     client->process = 0;
     return status;
 }
@@ -103,8 +119,8 @@ static ug_ending lose_worker(ug_client *client, const char *step, ug_error *erro
 {
     const int status = stop_worker(client, GRACE_MS);
     if (WIFSIGNALED(status))
-        ug_fail(error, "the worker died of signal %d (%s) during %s", WTERMSIG(status), strsignal(WTERMSIG(status)),
-                step);
+        ug_fail(error, "the worker died of signal %d (%s) during %s%s", WTERMSIG(status), strsignal(WTERMSIG(status)),
+                step, WTERMSIG(status) == SIGKILL ? ", as it does when the host runs out of memory" : "");
     else
         ug_fail(error, "the worker exited with status %d during %s", WEXITSTATUS(status), step);
     return UG_CRASHED;
@@ -117,11 +133,18 @@ static ug_ending hear(ug_client *client, double step_seconds, ug_reply *reply, u
     char step[UG_LIST_SIZE] = "its start";
     double seconds = chore_seconds, deadline = ug_seconds() + seconds;
     while (!(client->stop && *client->stop)) {
-        if (poll(&(struct pollfd){client->socket, POLLIN, 0}, 1, POLL_MS) > 0) {
+        struct pollfd news[] = {{client->socket, POLLIN}, {client->printed.pipe, POLLIN}};
+        if (poll(news, UG_COUNT(news), POLL_MS) < 0)
+            continue;
+        if (news[1].revents)
+            ug_relay_pass(&client->printed);
+        if (news[0].revents) {
             if (!ug_receive(client->socket, reply, sizeof *reply, NULL))
                 return lose_worker(client, step, error);
-            if (reply->kind != UG_SAY_STEP && reply->kind != UG_SAY_CHORE)
+            if (reply->kind != UG_SAY_STEP && reply->kind != UG_SAY_CHORE) {
+                ug_relay_end_job(&client->printed);
                 return UG_RAN;
+            }
             memcpy(step, reply->step, sizeof step - 1);
             seconds = reply->kind == UG_SAY_STEP ? step_seconds : chore_seconds;
             deadline = ug_seconds() + seconds;
@@ -209,8 +232,9 @@ bool ug_client_ask(ug_client *client, const ug_request *request, const int *file
     if (reply.kind != UG_SAY_OUTCOME)
         return refuse(client, &reply, error);
     *outcome = reply.outcome;
-    /* A kernel that wrote out of bounds may have damaged more than its guards, so the next one starts afresh. */
-    if (outcome->ending == UG_CRASHED || outcome->trespassed)
+    /* A kernel that wrote out of bounds may have damaged more than its guards, and one that ran out of memory
+     * may still hold it, so the next one starts afresh. */
+    if (outcome->ending == UG_CRASHED || outcome->trespassed || outcome->exhausted)
         stop_worker(client, 0);
     return true;
 }

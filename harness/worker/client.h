@@ -3,6 +3,7 @@
 #define UG_WORKER_CLIENT_H
 
 #include "worker/protocol.h"
+#include "worker/relay.h"
 
 #include <signal.h>
 #include <sys/types.h>
@@ -23,8 +24,9 @@ typedef struct ug_client {
     ug_kernel_info *kernels;
     int64_t num_kernels;
 
-    pid_t process;
+    pid_t process; /* the keeper */
     int socket;
+    ug_relay printed;
 } ug_client;
 
 bool ug_client_start(ug_client *client, ug_error *error);

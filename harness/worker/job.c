@@ -52,6 +52,7 @@ static bool settle(work *w, bool may_decline)
         return end(w, UG_CRASHED, "the device failed: ", error.message);
     if (bench->status == UG_OK)
         return true;
+    w->outcome->exhausted |= bench->status == UG_NO_ROOM && bench->scratch.refused_bytes == 0;
     if (bench->status == UG_NO_ROOM && bench->scratch.refused_bytes > 0)
         return end(w, UG_NOT_RUN, "the device has no room for the kernel's scratch of ",
                    ug_show_bytes((double)bench->scratch.refused_bytes).text);

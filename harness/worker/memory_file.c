@@ -3,8 +3,6 @@
 #include "core/parallel.h"
 
 #include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -63,33 +61,4 @@ void ug_memory_file_close(ug_memory_file *file)
         close(file->descriptor);
     }
     *file = (ug_memory_file){0};
-}
-
-/* The number after `key` at the start of a line, or -1. */
-static int64_t read_figure(const char *path, const char *key)
-{
-    int64_t figure = -1;
-    char line[256];
-    FILE *file = fopen(path, "re");
-    while (file && figure < 0 && fgets(line, sizeof line, file)) {
-        char *end = NULL;
-        if (strncmp(line, key, strlen(key)) == 0) {
-            const long long number = strtoll(line + strlen(key), &end, 10);
-            figure = end == line + strlen(key) ? -1 : number;
-        }
-    }
-    if (file)
-        fclose(file);
-    return figure;
-}
-
-int64_t ug_available_memory(void)
-{
-    const int64_t kibibytes = read_figure("/proc/meminfo", "MemAvailable:");
-    const int64_t available = kibibytes < 0 ? sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE) : 1024 * kibibytes;
-    const int64_t limit = read_figure("/sys/fs/cgroup/memory.max", "");
-    if (limit < 0)
-        return available;
-    static const char usage[] = "/sys/fs/cgroup/memory.stat";
-    return UG_MIN(available, limit - read_figure(usage, "anon ") - read_figure(usage, "shmem "));
 }

@@ -3,6 +3,7 @@
 #define UG_WORKER_MEMORY_FILE_H
 
 #include "core/base.h"
+#include "core/memory.h"
 
 /* All zeros is a closed one. */
 typedef struct ug_memory_file {
@@ -17,8 +18,5 @@ bool ug_memory_file_create(ug_memory_file *file, int64_t bytes, int threads, ug_
 /* Takes over the descriptor, even on failure. */
 bool ug_memory_file_map(ug_memory_file *file, int descriptor, bool writable, ug_error *error);
 void ug_memory_file_close(ug_memory_file *file);
-
-/* What the host can still give this process without swapping, within its control group's limit. */
-int64_t ug_available_memory(void);
 
 #endif

@@ -95,6 +95,7 @@ typedef struct ug_outcome {
     char warnings[1024];       /* a line each */
     char checks[UG_LIST_SIZE]; /* those that were applied */
     bool trespassed;           /* it wrote in a guard */
+    bool exhausted;            /* an allocator of its own ran out of memory */
     bool saved;                /* the outputs reached their file, whatever came after */
     bool same_as_decoy;        /* every output had the same bits for the decoys */
     int64_t peak_bytes;

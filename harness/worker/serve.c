@@ -1,14 +1,13 @@
 #include "worker/serve.h"
 
 #include "worker/job.h"
+#include "worker/keeper.h"
 #include "worker/plugin.h"
 #include "worker/timer.h"
 #include "worker/trainer.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
 
 typedef struct server {
     const ug_device *device;
@@ -102,10 +101,10 @@ int ug_serve(int count, char **arguments, ug_plugin_opener *open_python)
         return 2;
     }
     s.open_python = open_python;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    setvbuf(stdout, NULL, _IOLBF, 0); /* a crash must not take the lines before it along */
     ug_error error;
     int files[UG_NUM_FILES] = {-1, -1, -1};
-    bool ok = start(&s, count, arguments, &error);
+    bool ok = ug_fork_under_keeper(&error) && start(&s, count, arguments, &error);
     while (ok && ug_receive(UG_WORKER_SOCKET, &request, sizeof request, files))
         ok = request.kind == UG_ASK_CEILINGS ? answer_ceilings(&s, &error) : answer_job(&s, &request, files, &error);
     if (!ok)

@@ -101,6 +101,7 @@ static void enter(station *s, ug_status (*function)(ug_call *), bool in_launch)
     t->log->site = s - t->stations;
     t->scratch.in_launch = in_launch;
     bench->call.stop(&bench->call, function(&bench->call), NULL);
+    t->outcome->exhausted |= bench->status == UG_NO_ROOM;
     if (bench->status == UG_NO_ROOM)
         end(t, UG_NOT_RUN, "it ran out of memory: ", bench->why.message);
     else if (bench->status == UG_DECLINED && !in_launch)

@@ -5,7 +5,8 @@
 #include "worker/memory_file.h"
 #include "worker/program.h"
 
-/* Of the outcome it sets the ending, the faults, the warnings and `trespassed`. The rest is in the output file. */
+/* Of the outcome it sets the ending, the faults, the warnings, `trespassed` and `exhausted`. The rest is in the
+ * output file. */
 void ug_train(const ug_device *device, const ug_kernel *kernels, const ug_memory_file files[UG_NUM_FILES],
               ug_outcome *outcome);
 

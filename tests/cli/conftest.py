@@ -15,9 +15,11 @@ class Ulpgate:
     def __init__(self, build, folder):
         self.program, self.plugins, self.folder = build / "bin/ulpgate", build / "tests/plugins", folder
 
-    def __call__(self, *arguments, status=0, env=None):
+    def __call__(self, *arguments, status=0, env=None, under=None):
+        """`under` is a shell command, such as a ulimit, to run first."""
+        shell = ["bash", "-c", f'{under} && exec "$@"', "bash"] if under else []
         done = subprocess.run(
-            [self.program, *map(str, arguments)],
+            [*shell, self.program, *map(str, arguments)],
             capture_output=True,
             text=True,
             cwd=self.folder,

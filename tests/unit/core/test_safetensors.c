@@ -140,7 +140,7 @@ TEST(other_kinds_of_file_are_named)
 {
     static const char *const samples[][2] = {
         {"version https://git-lfs.github.com/spec/v1\n", "this is a Git LFS pointer"},
-        {"PK\3\4 and an archive", "this is a zip archive"},
+        {"PK\3\4 and an archive", "this is a zip archive with no directory"},
         {"\x80\2 and some objects", "this is a pickle"},
         {"\x93NUMPY\1 {}", "this is a .npy array"},
         {"<html>Not found</html>", "not a safetensors file"},

@@ -3,6 +3,8 @@
 #include "suite/sandbox.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 
 TEST(a_suite_cannot_reach_the_machine)
 {
@@ -83,6 +85,26 @@ TEST(pcall_cannot_swallow_a_limit)
     assert_stopped((ug_limits){100000, 60, 16}, hoard, "t.lua: no memory to start Lua");
 }
 
+TEST(one_endless_library_call_ends_the_process)
+{
+    char match[] = "return ('a'):rep(99):find(('a*'):rep(30) .. 'b')", said[100] = "";
+    int ends[2], status = 0;
+    assert_int_equal(pipe(ends), 0);
+    const pid_t child = fork();
+    if (child == 0) {
+        ug_error error;
+        dup2(ends[1], STDERR_FILENO);
+        setrlimit(RLIMIT_CPU, &(struct rlimit){20, 20});
+        _exit(ug_sandbox_run(&(ug_sandbox){{INT64_MAX, 0.05, 1 << 20}, "t.lua", match}, run_owner, &error));
+    }
+    close(ends[1]);
+    assert_true(read(ends[0], said, sizeof said - 1) > 0);
+    assert_string_equal(said, "ulpgate: t.lua: still in one library call at the limit of 0.05 s\n");
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(WEXITSTATUS(status), 2);
+    close(ends[0]);
+}
+
 TEST(suites_run_under_the_stated_limits)
 {
     assert_refused("sweep { op = 'cube', rows = 1, cols = 1, where = function()\nwhile true do end end }",
@@ -112,6 +134,7 @@ int main(void)
         cmocka_unit_test(a_suite_gives_the_same_cases_every_time),
         cmocka_unit_test(print_goes_to_stderr),
         cmocka_unit_test(pcall_cannot_swallow_a_limit),
+        cmocka_unit_test(one_endless_library_call_ends_the_process),
         cmocka_unit_test(suites_run_under_the_stated_limits),
         cmocka_unit_test(a_suite_must_be_a_text_file),
     };
