@@ -196,8 +196,8 @@ void differentiate_router(Call &call, const Saved<T> &saved)
 
 void prepare_layer(Call &call)
 {
-    if (call.integer("experts") > max_experts || call.integer("groups") > max_experts / 2)
-        call.decline("it takes at most 4096 experts, in 2048 groups");
+    if (call.integer("experts") > max_experts)
+        call.decline("it takes at most 2048 experts");
     if (std::max({rows_of(call), call.integer("hidden"), 2 * call.integer("ffn")}) > max_span)
         call.decline("its rows and columns are counted in 32 bits");
     require_blas(call);
