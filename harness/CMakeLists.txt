@@ -34,6 +34,9 @@ endforeach()
 file(CONFIGURE OUTPUT page/page_files.h CONTENT "${page_files}")
 target_include_directories(ug_analysis_objects PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page)
 
+# A result file may hold any integers. Sums of absurd counts are then absurd, and not undefined.
+target_compile_options(ug_analysis_objects PRIVATE -fwrapv)
+
 # GCC cannot tell that a strip's buffers are filled as far as they are read.
 target_compile_options(ug_oracle_objects PRIVATE $<$<C_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 target_compile_definitions(ug_oracle_objects PRIVATE UG_SLEEF_VERSION="${SLEEF_VERSION}")
