@@ -2,7 +2,7 @@
 """Times report, compare and merge on 10,000 and on 100,000 results. It needs h5py.
 
 The results are copies of a real timed run's, with their outputs, histograms and samples, each copy for other `rows`.
-In the run that is compared with them, every result has other bits and needs twice the memory.
+In the run that is compared with them, every result has other bits and needs more memory, and every other one fails.
 """
 
 import argparse
@@ -23,6 +23,7 @@ sweep { op = "cross_entropy", rows = 1, vocab = 64, kernels = "portable" }
 PARENTS = {"result": "results", "output": "outputs", "step": "steps"}
 COMMANDS = [
     *(f"report base.h5 --format {name}" for name in ("md", "html", "junit", "csv", "json")),
+    "report new.h5",
     "compare base.h5 new.h5",
     "merge -o merged.h5 first.h5 second.h5",
 ]
@@ -50,6 +51,8 @@ def write_copies(folder: Path, name: str, copies: range, changed: bool = False) 
                 cells = repeated(model, table, column, copies)
                 if changed and column in ("digest", "peak_bytes"):
                     cells = np.char.upper(cells) if column == "digest" else 2 * cells + (1 << 24)
+                if changed and column == "verdict":
+                    cells[::2] = b"fail"
                 file.create_dataset(f"{table}/{column}", data=cells, compression="gzip", compression_opts=1)
 
 
