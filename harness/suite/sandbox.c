@@ -132,6 +132,8 @@ bool ug_sandbox_call(lua_State *lua, int num_arguments, int num_results, ug_erro
         *error = sandbox->cause;
     else if (lua_type(lua, -1) == LUA_TSTRING && strcmp(lua_tostring(lua, -1), "C stack overflow") == 0)
         ug_fail(error, "%s: nested deeper than the limit of 200 levels", sandbox->name);
+    else if (lua_type(lua, -1) == LUA_TSTRING && ug_glob("attempt to load a binary*", lua_tostring(lua, -1)))
+        ug_fail(error, "%s: not a text file: %s", sandbox->name, lua_tostring(lua, -1));
     else if (lua_type(lua, -1) == LUA_TSTRING)
         ug_fail(error, "%s", lua_tostring(lua, -1));
     else

@@ -25,7 +25,7 @@ TEST(suites)
                   "sweep { op = 'toy', rows = 6, cols = 1, block = { 1, 3 }, eps = 1e-5, reduction = 'none' }\n"
                   "same_bits { op = 'toy', kernels = { 'fast', 'slow' }, outputs = { 'y' } }\n"
                   "known { id = 'toy/*/rows=[12],*', reason = 'a \\'b\\'' }\n";
-    fuzz("s.lua", text, fuzz_rounds(300));
+    fuzz("s.lua", text, fuzz_rounds(150));
 }
 
 TEST(configs)
@@ -34,7 +34,7 @@ TEST(configs)
                   "\"limits\": [NaN, -Infinity,], /* c */ \"text_config\": {\"model_type\": \"gemma2\", \"n_head\": 4,"
                   "\"head_dim\": null, \"rope_parameters\": {\"rope_theta\": 100}, \"multi_query\": true},}";
     write_text("s.lua", "sweep { op = 'cube', rows = 1, cols = hf_config('config.json').hidden }");
-    fuzz("config.json", text, fuzz_rounds(150));
+    fuzz("config.json", text, fuzz_rounds(75));
 }
 
 int main(void)

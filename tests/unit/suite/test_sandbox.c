@@ -16,7 +16,7 @@ TEST(a_suite_cannot_reach_the_machine)
         free(text);
         free(message);
     }
-    assert_refused("\x1BLuaT", "attempt to load a binary chunk");
+    assert_refused("\x1BLuaT", "s.lua: not a text file: attempt to load a binary chunk");
     assert_refused("setmetatable({}, { __gc = print })", "a suite has no finalizers");
 }
 
