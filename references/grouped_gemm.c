@@ -90,7 +90,7 @@ static void isolated(ug_inputs *in, const ug_case *c);
 static const char *off_grid(const ug_case *c, int block, const char *why)
 {
     if (c->pattern && c->pattern->fill == isolated)
-        return "this recipe covers only finite inputs";
+        return "this recipe needs finite inputs";
     return ug_int(c, K) % block || ug_int(c, N) % block || (c->pattern && ug_int(c, ALIGN) % block) ? why : NULL;
 }
 
