@@ -5,6 +5,7 @@ usage: tidy.py BUILD_FOLDER [PATH_PREFIX...]
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,6 +14,9 @@ from pathlib import Path
 
 # The build's flags are GCC's, and clang does not know them all.
 CLANG_FLAGS = ["-Wno-unknown-warning-option", "-Wno-ignored-optimization-argument", "-Wno-unused-command-line-argument"]
+
+# From version 21 it leaves out the system's headers, which take two thirds of a C++ file's time.
+PROGRAM = shutil.which("clang-tidy-22") or "clang-tidy"
 
 
 def host_commands(database: Path, prefixes: list[str]) -> dict[str, dict[str, str]]:
@@ -26,7 +30,7 @@ def host_commands(database: Path, prefixes: list[str]) -> dict[str, dict[str, st
 
 
 def tidy(source: str, database_folder: str) -> bool:
-    command = ["clang-tidy", "--quiet", "--config-file=.clang-tidy", "-p", database_folder, source]
+    command = [PROGRAM, "--quiet", "--config-file=.clang-tidy", "-p", database_folder, source]
     done = subprocess.run(command + [f"--extra-arg={flag}" for flag in CLANG_FLAGS], capture_output=True, text=True)
     if done.returncode != 0:
         print(done.stdout or done.stderr, end="", flush=True)

@@ -228,7 +228,7 @@ for _, shape in ipairs { { 256, 1024 }, { 777, 264 } } do
 end
 
 -- The quantizers. Each mode meets every pattern in bf16, and each dtype meets it in the plainest mode.
-local gpus = { "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120" }
+local gpus = { "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_103", "sm_120", "gfx90a", "gfx942", "gfx950" }
 local plain = { "normal", "peaks" }
 local every_way = { "row", "col", "both" }
 local noops = { "normal", "noop_1", "noop_2" }
@@ -485,7 +485,7 @@ local function small_net(spec)
   gdn_pre(spec)
 end
 small_net { seq = 5, batch = 2, value_heads = 2 }
-small_net { seq = { 1, 3, 4, 15, 16 }, dtype = "bf16", inputs = "normal" }
+small_net { seq = { 1, 3, 4, 7, 9, 15, 16 }, dtype = "bf16", inputs = "normal" }
 small_net { seq = 17, batch = 2, key_heads = 2, value_heads = 4, key_dim = 16, value_dim = 8, inputs = "normal" }
 small_net { seq = 4, value_heads = { 3, 6 }, key_dim = 20, decay_dtype = "T", copy_gate = false, inputs = "normal" }
 small_net { seq = 18, sequences = 9, lengths = "tiny", dtype = "bf16" }

@@ -29,8 +29,8 @@ sweep { op = "moe_combine", tokens = 32769, hidden = 8192, experts = 64, top_k =
 -- x, d_x and the weight each pass 2^31 elements. These two are judged on a sample.
 sweep { op = "grouped_gemm", groups = 4097, rows = 524417, k = 4096, n = 128, timed = false }
 sweep { op = "grouped_gemm_fp8", groups = 4097, rows = 524417, k = 4096, n = 128, timed = false }
--- Here it is the dispatched rows that are so many.
-sweep { op = "moe_mlp", tokens = 32769, hidden = 8192, ffn = 8, experts = 9, top_k = 8, timed = false }
+-- Here it is weight1 that has so many.
+sweep { op = "moe_mlp", tokens = 256, hidden = 4096, ffn = 1024, experts = 257, top_k = 8, timed = false }
 -- x has 88064 x 24704 elements.
 sweep {
   op = "gdn_pre", seq = 88064, batch = 1, key_heads = 64, value_heads = 64, key_dim = 64, copy_gate = false,

@@ -69,7 +69,7 @@ end
 
 -- The embedding, the residual and the optimizer are ours in every variant, so the rows differ only in the layers.
 local eager = { "torch_eager?", "portable" }
-local gpus = { "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120" }
+local gpus = { "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_103", "sm_120", "gfx90a", "gfx942", "gfx950" }
 
 parity {
   name = "tiny", blocks = 2, hidden = 32, width = 64, vocab = 64, tokens = 12, rows = 64, lr = 3e-3,

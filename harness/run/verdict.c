@@ -106,8 +106,10 @@ void ug_result_take_floor(ug_result *result, ug_work work, const ug_run *run)
         return;
     const double arithmetic_ns = 1e9 * work.flops / run->gemm_flops_per_s;
     result->floor_ns = fmax(1e9 * work.bytes / run->copy_bytes_per_s, arithmetic_ns);
-    if (result->time_ns <
-        TOO_GOOD * fmax(1e9 * (work.bytes - CACHE_ALLOWANCE_BYTES) / run->copy_bytes_per_s, arithmetic_ns))
+    const double traffic_ns = 1e9 * (work.bytes - CACHE_ALLOWANCE_BYTES) / run->copy_bytes_per_s;
+    /* The GEMM rate is that of a card at its power limit. In a burst an H100 is up to a quarter faster. */
+    const double burst_ns = arithmetic_ns / 1.25;
+    if (result->time_ns < TOO_GOOD * fmax(traffic_ns, burst_ns))
         ug_append(&result->warnings, "\n", "its time is well below the floor, so some of its work escaped the timer");
 }
 

@@ -28,11 +28,20 @@ TEST(a_time_well_below_the_floor_is_suspect_unless_a_cache_explains_it)
     ug_result_free(&result);
 }
 
+TEST(products_may_beat_their_floor_by_as_much_as_a_burst_does)
+{
+    assert_null(timed(6.4, (ug_work){0, 8e11}, 1e14).warnings);
+    ug_result result = timed(5, (ug_work){0, 8e11}, 1e14);
+    assert_non_null(result.warnings);
+    ug_result_free(&result);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_floor_is_the_longer_of_bytes_and_flops),
         cmocka_unit_test(a_time_well_below_the_floor_is_suspect_unless_a_cache_explains_it),
+        cmocka_unit_test(products_may_beat_their_floor_by_as_much_as_a_burst_does),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
