@@ -6,12 +6,13 @@
 #include "quantizers/mx.h"
 #include "quantizers/native_casts.h"
 #include "simt/early.h"
+#include "simt/streaming.h"
 
 namespace moe
 {
 
 constexpr int most_listed = 64; /* a thread loads each entry, and a block has at least so many */
-constexpr int moving_threads = 128, copying_threads = 256; /* at most */
+constexpr int moving_threads = 128, copying_threads = 512; /* at most */
 constexpr int most_at_once = 4;
 
 struct MovingMemory {
@@ -100,7 +101,7 @@ SIMT_DEVICE void clear(const Span<T> &row)
 }
 
 /* A thread's place along a row. It loads so many packs of so many rows before it uses any, to hide their latency. */
-template <class T, int num_packs, int num_rows, bool aligned>
+template <class T, int num_packs, int num_rows, bool aligned, bool streams = false>
 struct Step {
     static constexpr int packs = num_packs, rows = num_rows;
 
@@ -135,7 +136,9 @@ struct Step {
     {
         if (!has(j))
             return;
-        if constexpr (aligned)
+        if constexpr (streams)
+            stream_words(matrix[row] + first + j * stride, pack.words);
+        else if constexpr (aligned)
             store_words(matrix[row] + first + j * stride, pack.words);
         else
             matrix.row(row).store(first + j * stride, pack);
@@ -146,7 +149,7 @@ struct Step {
 template <class T>
 using WideStep = Step<T, 2, most_at_once, true>;
 template <class T>
-using CopyStep = Step<T, 4, 1, true>;
+using CopyStep = Step<T, 2, 1, true, true>; /* its stores would evict the rows that were fetched ahead */
 template <class T>
 using AnyStep = Step<T, 1, 1, false>;
 
@@ -296,7 +299,7 @@ struct QuantizedRun {
 };
 
 template <class T>
-SIMT_KERNEL(moving_threads)
+SIMT_KERNEL(copying_threads)
 void quantize_token(TokenRows lists, Matrix<T> from, const float *weights, Matrix<uint8_t> codes,
                     Matrix<uint8_t> scales, quantizers::MxRule rule)
 {

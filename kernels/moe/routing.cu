@@ -68,7 +68,7 @@ template <class T>
 void quantize_rows(Call &call, const TokenRows &lists, Matrix<T> from, const float *weights, const char *codes,
                    const char *scales)
 {
-    launch_early(call, quantize_token<T>, grid_for(call, lists, from, quantizers::run_size, moving_threads), lists,
+    launch_early(call, quantize_token<T>, grid_for(call, lists, from, quantizers::run_size, copying_threads), lists,
                  from, weights, call.matrix<uint8_t>(codes), call.matrix<uint8_t>(scales),
                  quantizers::MxRule::of(quantizers::e4m3_format.largest, false, false));
 }
