@@ -14,13 +14,15 @@ namespace gdn_pre
 
 constexpr int max_staged = 4; /* copies of an upstream head in shared memory; any more are read directly */
 
-/* The most tokens in a tile, the tokens in flight, and the blocks that share a multiprocessor. */
+/* The most tokens in a tile, the tokens in flight, and the blocks that share a multiprocessor. Short
+ * tiles keep the forward's traffic near one place in memory, and the cache serves their overlap. Long ones leave the
+ * backward few partial sums. */
 struct Tuning {
     int tile, ahead, blocks;
 };
 
 template <bool backward>
-constexpr Tuning tuning = backward ? Tuning{256, 4, 2} : Tuning{16, 12, 4};
+constexpr Tuning tuning = backward ? Tuning{256, 4, 2} : Tuning{8, 4, 5};
 
 /* For the tokens in flight, and those that a convolution reads. */
 template <bool backward>

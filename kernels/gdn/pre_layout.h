@@ -43,8 +43,9 @@ struct Shape {
     /* Tiles of `most` tokens, or shorter ones where there would be too few to fill a GPU. */
     int tile(int most) const
     {
-        constexpr int least = 16, enough_tiles = 64;
-        return int(std::clamp<int64_t>(int64_t(std::bit_floor(uint64_t(batch * seq / enough_tiles))), least, most));
+        constexpr int least = 16, enough_tiles = 32;
+        const uint64_t fitting = std::bit_floor(uint64_t(batch * seq / enough_tiles));
+        return int(std::min<uint64_t>(std::max<uint64_t>(fitting, least), most));
     }
 };
 
