@@ -115,6 +115,7 @@ void forward_fp8(Call &call)
 
 const Registration plain{{.op = "grouped_gemm",
                           .name = "sm90",
+                          .contract = "hopper",
                           .archs = archs,
                           .prepare = entry<prepare>,
                           .forward = entry<forward>,

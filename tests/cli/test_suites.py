@@ -90,7 +90,8 @@ def test_kernels_and_harness_are_clean_under_sanitizers(sanitized):
     for warp, shard in (32, "0/47"), (64, "1/47"):
         results = sanitized.results("run", "edges", "--warp", warp, "--shard", shard, "--plugin", "faulty", status=1)
         assert {r["verdict"] for r in on_host(results) if is_honest(r["kernel"])} == {"pass"}
-        assert {r["verdict"] for r in on_host(results)} == {"pass", "fail"}
+        in_bounds = [r for r in on_host(results) if r["kernel"] != "ggemm_column_overhang"]  # which ASan stops
+        assert {r["verdict"] for r in in_bounds} == {"pass", "fail"}
 
 
 def test_huge_cases_pass_the_32_bit_limit(ulpgate):

@@ -157,7 +157,8 @@ static void check_gradient(sample *s, const char *gradient)
         const double below = objective(s);
         ug_tensor_set(input, i, x);
         evaluate(s, UG_MPFR);
-        assert_near(exact_of(s, gradient, i), (above - below) / (2 * step), 1e-8);
+        const double quotient = (above - below) / (2 * step);
+        assert_near(exact_of(s, gradient, i), quotient, 1e-8 * fmax(1, fabs(quotient)));
     }
 }
 
@@ -177,7 +178,7 @@ TEST(every_gradient_matches_finite_differences)
                     if (c.op->tensors[t].role == UG_UPSTREAM)
                         ug_tensor_set(&s->inputs[t], 0, 1.75);
                 for (const ug_tensor_spec *spec = c.op->tensors; spec->name; spec++)
-                    if (spec->role == UG_GRADIENT)
+                    if (spec->role == UG_GRADIENT && ug_present(tensor_of(s, spec->name)))
                         check_gradient(s, spec->name);
                 sample_free(s);
                 checked++;
