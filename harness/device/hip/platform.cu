@@ -16,7 +16,7 @@ namespace
 
 #ifdef __HIP_PLATFORM_NVIDIA__
 constexpr int dlpack_type = kDLCUDA;
-constexpr const char *platform_note = ", renamed to CUDA";
+constexpr const char *platform_note = " through HIP";
 #else
 constexpr int dlpack_type = kDLROCM;
 constexpr const char *platform_note = "";
@@ -45,11 +45,13 @@ bool open_platform(Properties &properties, ug_device_info &info, ug_error *error
     if (const hipError_t status = hipGetDeviceProperties(&properties, 0))
         return ug_fail(error, "%s", hipGetErrorString(status));
 
+    /* Results are keyed by the device's name, and must not pass for the CUDA backend's. */
+    snprintf(properties.name, sizeof properties.name, "%.100s%s", std::string(properties.name).c_str(), platform_note);
     info.dlpack_type = dlpack_type;
     snprintf(info.backend, sizeof info.backend, "hip");
     snprintf(info.arch, sizeof info.arch, "%s", arch_of(properties).c_str());
-    snprintf(info.driver, sizeof info.driver, "HIP %d.%d, built with %d.%d%s", runtime.major, runtime.minor,
-             toolkit.major, toolkit.minor, platform_note);
+    snprintf(info.driver, sizeof info.driver, "HIP %d.%d, built with %d.%d", runtime.major, runtime.minor,
+             toolkit.major, toolkit.minor);
     int clock_khz = 0;
     CHECK(hipDeviceGetAttribute(&clock_khz, hipDeviceAttributeClockRate, 0));
     info.clock_mhz = clock_khz / 1e3;
