@@ -23,7 +23,7 @@ typedef struct ug_loader {
     char *models_text;
     ug_input_file *files;
     int64_t num_files;
-    int64_t num_swept; /* cases, with those dropped for want of a kernel; each sweep adds one or more */
+    int64_t num_swept; /* cases; each sweep adds one or more */
     bool declaring;    /* inside a declaration, as `where` is */
     ug_model *model;   /* while its function runs */
 } ug_loader;

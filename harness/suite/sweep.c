@@ -51,7 +51,6 @@ typedef struct sweep {
     input *inputs;
     int64_t num_inputs;
     ug_suite_case shared; /* all but the case itself */
-    bool has_kernels;
     const char *strides;
 } sweep;
 
@@ -130,7 +129,6 @@ static bool plan_kernels(sweep *s)
     ug_names *kernels = UG_PUSH(suite->lists, suite->num_lists);
     const bool ok = ug_lookup_kernels(s->loader, s->d, s->op, kernels);
     s->shared.kernels = *kernels;
-    s->has_kernels = kernels->count > 0 || !ug_field_of(s->d, "kernels");
     return ok;
 }
 
@@ -163,8 +161,7 @@ static bool keep(sweep *s, const ug_case *c)
     if (++s->loader->num_swept > UG_MOST_CASES)
         return ug_fail(&s->d->error, "the suite has more cases than the limit of %d", UG_MOST_CASES);
     s->shared.c = *c;
-    if (s->has_kernels)
-        *UG_PUSH(suite->cases, suite->num_cases) = s->shared;
+    *UG_PUSH(suite->cases, suite->num_cases) = s->shared;
     return true;
 }
 
