@@ -3,6 +3,7 @@
 #include "analysis/figures.h"
 #include "core/digest.h"
 
+#include <assert.h>
 #include <jansson.h>
 #include <stdlib.h>
 
@@ -77,6 +78,7 @@ static bool add_run(ug_sweeps *sweeps, json_t *places, const ug_records *records
         const int64_t namesake = place_of(places, sweep_key(run, ug_or_empty(run->suite)), place);
         sweeps->items[place].has_namesake = sweeps->items[namesake].has_namesake = namesake != place;
     }
+    assert(sweeps->items);
     ug_sweep *sweep = &sweeps->items[place];
     sweeps->of_run[row] = place;
     *UG_PUSH(sweep->runs, sweep->count) = row;

@@ -5,6 +5,7 @@
 
 #include "run/lineup.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -379,6 +380,7 @@ static void add_step(planner *p)
     add_sources(p);
     for (int64_t i = 0; i < model->num_layers; i++)
         add_forward(p, i, is_recomputed(p, i));
+    assert(p->s->leases && p->s->sites); /* a model has a layer */
     add_move(p, UG_READ_LOSS, UG_NOWHERE, p->values[model->loss], false);
     for (int64_t i = model->num_layers - 1; i >= 0; i--)
         add_backward(p, i);

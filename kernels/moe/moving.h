@@ -5,8 +5,8 @@
 #include "moe/routing.h"
 #include "quantizers/mx.h"
 #include "quantizers/native_casts.h"
+#include "simt/async.h"
 #include "simt/early.h"
-#include "simt/streaming.h"
 
 namespace moe
 {
