@@ -7,6 +7,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 static const cli_option options[] = {
     OUTPUT_OPTION,
@@ -34,16 +35,32 @@ static volatile sig_atomic_t interrupted, continued;
 
 static void on_signal(int number)
 {
-    *(number == SIGCONT ? &continued : &interrupted) = 1;
+    static double first;
+    if (number == SIGCONT) {
+        continued = 1;
+        return;
+    }
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    const double now = (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+    if (!interrupted) {
+        first = now;
+        interrupted = 1;
+    } else if (now - first > 0.5) {
+        signal(number, SIG_DFL);
+        raise(number);
+    }
 }
 
-/* A second signal ends the process at once; the journal still holds every finished result. */
+/* A later signal ends the process at once; the journal still holds every finished result. One that follows at once is
+ * the same request, since `timeout` signals both its child and that child's group. */
 void cli_catch_interruptions(void)
 {
-    const struct sigaction action = {.sa_handler = on_signal, .sa_flags = (int)SA_RESETHAND | SA_RESTART};
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    sigfillset(&action.sa_mask);
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
-    sigaction(SIGCONT, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART}, NULL);
+    sigaction(SIGCONT, &action, NULL);
 }
 
 static bool read_shard(const char *text, ug_selection *selection, ug_error *error)

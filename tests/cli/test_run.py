@@ -6,6 +6,7 @@ import os
 import pty
 import signal
 import subprocess
+import time
 
 import h5py
 import pytest
@@ -125,7 +126,9 @@ def test_a_run_that_is_cut_short_resumes(ulpgate, triple, ending):
     with subprocess.Popen([ulpgate.program, *run], cwd=ulpgate.folder, env=env, stderr=subprocess.PIPE) as process:
         assert b"stalled\n" in iter(process.stderr.readline, b"")
         assert "run.h5" in ulpgate(*run, status=2).stderr
-        process.send_signal(ending)
+        for _ in range(5):  # `timeout` signals more than once too
+            process.send_signal(ending)
+            time.sleep(0.001)
         said = process.stderr.read().decode()  # ends only once the worker has gone too
     if ending == signal.SIGINT:
         assert process.returncode == 130
