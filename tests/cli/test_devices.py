@@ -6,7 +6,7 @@ import signal
 
 import h5py
 import pytest
-from conftest import BUILD
+from running import BUILD
 from sharding import arguments, outcomes, stalled
 from stored import result, store
 from test_report import tables_of

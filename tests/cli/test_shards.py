@@ -8,7 +8,7 @@ from pathlib import Path
 
 import h5py
 import pytest
-from conftest import ROOT
+from running import ROOT
 from sharding import SUITE, arguments, outcomes, stalled
 from stored import result, store
 

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from conftest import BUILD, Ulpgate
+from running import BUILD, Ulpgate
 from sharding import arguments, outcomes, rows_that_stall, stalling_at
 from slurm import one_node, wait_until
 

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import ROOT
+from running import ROOT
 
 MANY = "local all = {} for i = 1, 40 do all[i] = i end\n"
 MANY += 'sweep { op = "triple", rows = all, cols = 3, kernels = "honest", timed = false }'

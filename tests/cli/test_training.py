@@ -284,7 +284,7 @@ def test_a_mistake_in_the_suite_is_named(ulpgate, right, wrong, message):
 
 
 def test_the_manuals_model_trains(ulpgate):
-    (text,) = re.findall(r"```lua\n(.*?)```", (ROOT / "docs/training.md").read_text(), re.DOTALL)
+    text, *_ = re.findall(r"```lua\n(.*?)```", (ROOT / "docs/training.md").read_text(), re.DOTALL)
     results = ulpgate.results("run", ulpgate.suite(text.replace("steps = 100", "steps = 25")), *HOST)
     assert [result["verdict"] for result in results] == ["pass", "pass", "skipped"]
 

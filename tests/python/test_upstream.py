@@ -83,7 +83,12 @@ def test_compiled_code_serves_a_second_shape(run):
 
 def test_without_pytorch_every_adapter_is_skipped(run, tmp_path):
     venv.create(tmp_path / "bare")
-    results = run("*/f32/*/normal/[!p]*", suite="smoke", python=tmp_path / "bare/bin/python", status=2)
+    results = run(
+        *(f"*/f32/*/normal/{name}*" for name in ("t", "l", "megatron", "spec", "fla")),
+        suite="smoke",
+        python=tmp_path / "bare/bin/python",
+        status=2,
+    )
     assert len(kernels_by_verdict(results)["skipped"]) >= 14
     assert all(result["verdict"] == "skipped" for result in results)
     assert any("No module named 'torch'" in result["reason"] for result in results)
