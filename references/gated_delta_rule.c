@@ -12,9 +12,6 @@
 /* A chunk's matrices are held whole. */
 enum { LARGEST_CHUNK = 1024 };
 
-/* What `infer` makes of `backward` where gradients are saved without d_y, for `check_params` to refuse. */
-enum { WITHOUT_D_Y = 2 };
-
 static const ug_param params[] = {
     [BATCH] = {"batch", UG_DIM},
     [SEQ] = {"seq", UG_DIM},
@@ -46,7 +43,7 @@ static const ug_tensor_spec tensors[] = {
     [Y] = {"y", UG_OUTPUT, UG_T, VALUES},
     [FINAL_STATE] = {"final_state", UG_OUTPUT, UG_F32, STATES},
     [D_Y] = {"d_y", UG_UPSTREAM, UG_T, VALUES},
-    [D_FINAL_STATE] = {"d_final_state", UG_UPSTREAM, UG_F32, STATES},
+    [D_FINAL_STATE] = {"d_final_state", UG_UPSTREAM, UG_F32, STATES, .zero_if_absent = true},
     [D_QUERY] = {"d_query", UG_GRADIENT, UG_T, KEYS},
     [D_KEY] = {"d_key", UG_GRADIENT, UG_T, KEYS},
     [D_VALUE] = {"d_value", UG_GRADIENT, UG_T, VALUES},
@@ -100,13 +97,11 @@ static void infer(ug_case *c, const ug_tensor *saved, const bool *stated)
         gradients |= ug_present(&saved[t]);
     infer_sequences(c, SEQUENCES, &saved[CU_SEQLENS], stated);
     if (!ug_present(&saved[D_Y]))
-        c->params[BACKWARD] = gradients ? WITHOUT_D_Y : false;
+        c->params[BACKWARD] = gradients;
 }
 
 static bool check_params(const ug_case *c, ug_error *error)
 {
-    if (ug_int(c, BACKWARD) == WITHOUT_D_Y)
-        return ug_fail(error, "an input is missing: d_y");
     if (ug_int(c, CHUNK) < 1 || ug_int(c, CHUNK) > LARGEST_CHUNK)
         return ug_fail(error, "chunk must be from 1 to %d, but is %g", LARGEST_CHUNK, c->params[CHUNK]);
     return check_packing(c, SEQUENCES, ug_int(c, BATCH), ug_int(c, SEQ), error);

@@ -39,7 +39,10 @@ static void describe_tensors(const ug_op *op)
         const int presence = ug_linked_param(op, (int)(t - op->tensors), UG_SETS_PRESENCE);
         const int chooser = ug_linked_param(op, (int)(t - op->tensors), UG_SETS_DTYPE);
         char *detail = ug_format("%s [", chooser < 0 ? ug_dtype_name(t->dtype) : op->params[chooser].name);
-        char *role = ug_format("%s%s", roles[t->role], t->ones_if_absent ? "; 1 if a file lacks it" : "");
+        char *role = ug_format("%s%s", roles[t->role],
+                               t->ones_if_absent   ? "; 1 if a file lacks it"
+                               : t->zero_if_absent ? "; 0 if a file lacks it"
+                                                   : "");
         if (presence >= 0)
             ug_append(&role, "; ", "only with %s", op->params[presence].name);
         for (int64_t i = 0; i < axes.count; i++)

@@ -199,7 +199,7 @@ static bool check_wanted(const ug_binding *binding, const ug_case *c, int t, ug_
     const ug_tensor_spec *spec = &c->op->tensors[t];
     const bool wanted = ug_case_dtype(c, t) != UG_NO_DTYPE;
     const bool is_read = spec->role == UG_INPUT || (spec->role == UG_UPSTREAM && has_gradient(binding, c->op));
-    if (is_read && wanted && !binding->sources[t] && !spec->ones_if_absent)
+    if (is_read && wanted && !binding->sources[t] && !spec->ones_if_absent && !spec->zero_if_absent)
         return ug_fail(error, "an input is missing: %s", spec->name);
     if (ug_is_input(spec) || wanted || !binding->sources[t])
         return true;

@@ -74,7 +74,8 @@ static bool check_present(const ug_binding *binding, const ug_op *op, ug_saved_u
             continue;
         if (!ug_is_input(spec))
             ug_names_add(&outputs, spec->name);
-        else if (!binding->sources[t] && !spec->ones_if_absent && (spec->role == UG_INPUT || backward) &&
+        else if (!binding->sources[t] && !spec->ones_if_absent && !spec->zero_if_absent &&
+                 (spec->role == UG_INPUT || backward) &&
                  !UG_OP_HAS(op, dtype_of)) /* which such an op needs is known only with its params */
             ug_names_add(&inputs, spec->name);
     }

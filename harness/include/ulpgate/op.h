@@ -74,6 +74,7 @@ typedef struct ug_tensor_spec {
     ug_dtype dtype;
     const char *shape;   /* "rows vocab": each axis is a param, or a name that the op's `extent` knows */
     bool ones_if_absent; /* saved tensors may leave it out */
+    bool zero_if_absent; /* likewise; it then has no data, which the reference must read as 0 */
 } ug_tensor_spec;
 
 static inline bool ug_is_input(const ug_tensor_spec *spec)
