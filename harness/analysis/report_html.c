@@ -2,6 +2,7 @@
 #include "analysis/ablation.h"
 #include "analysis/charts.h"
 #include "analysis/devices.h"
+#include "analysis/evidence.h"
 #include "analysis/figures.h"
 #include "analysis/formats.h"
 #include "analysis/html.h"
@@ -190,6 +191,7 @@ void ug_report_html(FILE *out, const ug_report_data *data)
     ug_html_begin(out, title);
     free(title);
     print_counts(out, data);
+    ug_html_evidence(out, &data->latest);
     ug_html_ablations(out, data);
     print_results(out, data, varies);
     if (varies.device)

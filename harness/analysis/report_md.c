@@ -1,6 +1,7 @@
 /* The report for people: what `run` prints and what goes into a pull request. What needs attention comes first. */
 #include "analysis/ablation.h"
 #include "analysis/devices.h"
+#include "analysis/evidence.h"
 #include "analysis/figures.h"
 #include "analysis/formats.h"
 #include "analysis/measures.h"
@@ -104,21 +105,23 @@ static void add_known(ug_comment *comment, const ug_group *results, ug_varying v
 {
     ug_part *part = ug_comment_part(comment, UG_RANK_NOTES, "known defects", "\n");
     for (int64_t i = 0; i < results->count; i++)
-        if (results->results[i]->verdict == UG_KNOWN)
+        if (results->results[i]->verdict == UG_KNOWN && !results->results[i]->twin)
             add_in_brief(part, results->results[i], varies);
     ug_part_fold(part, "Known defects");
 }
 
 static bool is_untimed(const ug_result *result)
 {
-    return !ug_result_is_timed(result);
+    return !ug_result_is_timed(result) && !result->twin;
 }
 
 static void add_untimed(ug_comment *comment, const ug_group *results)
 {
     ug_group untimed = ug_group_select(results, is_untimed);
     ug_sheet sheet = ug_verdict_sheet(&untimed);
-    const char *title = untimed.count < results->count ? "Not timed" : "Verdicts";
+    ug_group timed = ug_group_select(results, ug_result_is_timed);
+    const char *title = timed.count > 0 ? "Not timed" : "Verdicts";
+    ug_group_free(&timed);
     ug_part *part = ug_comment_part(comment, UG_RANK_VERDICTS, "rows of verdicts", "\n### %s\n\n", title);
     part->most_bytes = UG_COMMENT_BYTES / 4;
     ug_part_table(part, &sheet);
@@ -239,6 +242,7 @@ void ug_report_md(FILE *out, const ug_report_data *data)
     ug_comment comment = {0};
     add_counts(&comment, data);
     add_failures(&comment, &data->latest, varies);
+    ug_md_evidence(&comment, &data->latest);
     ug_md_paired(&comment, &data->latest);
     ug_report_data rest = *data;
     rest.latest = ug_md_ablations(&comment, data);

@@ -3,6 +3,7 @@
 #include "core/parallel.h"
 #include "run/provenance.h"
 
+#include <assert.h>
 #include <getopt.h>
 #include <math.h>
 #include <stdlib.h>
@@ -48,6 +49,7 @@ static bool parse(cli_args *args, int argc, char **argv, bool *help, ug_error *e
     struct option table[MOST_OPTIONS + 2] = {{"help", no_argument, NULL, HELP}};
     char letters[2 * MOST_OPTIONS + 4] = "-:h";
     for (int i = 0; command->options[i].name; i++) {
+        assert(i < MOST_OPTIONS);
         const cli_option *option = &command->options[i];
         table[i + 1] = (struct option){option->name, option->value != NULL, NULL,
                                        option->letter ? option->letter : FIRST_OPTION + i};

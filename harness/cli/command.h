@@ -5,7 +5,7 @@
 #include "run/run.h"
 
 enum { EXIT_PASSED = 0, EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_INTERRUPTED = 130 };
-enum { MOST_OPTIONS = 20 };
+enum { MOST_OPTIONS = 32 };
 
 typedef struct cli_option {
     const char *name;

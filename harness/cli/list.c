@@ -73,8 +73,10 @@ static int run(const cli_args *args, ug_error *error)
         return EXIT_USAGE;
     ug_catalog catalog;
     ug_catalog_options o = cli_catalog_options(args);
-    if (subject == CASES)
+    if (subject == CASES) {
         o.backend = cli_text(args, "backend", "auto");
+        o.suite = args->words.items[1];
+    }
     const bool ok = ug_catalog_open(&catalog, &o, error) && (subject != CASES || list_cases(args, &catalog, error));
     if (ok && subject == OPS)
         list_ops(&catalog);

@@ -18,9 +18,11 @@ static const cli_option options[] = {
     PLUGIN_OPTIONS,
     ORACLE_OPTION,
     {"seed", "N", "the seed of the inputs (default 0)"},
+    {"seeds", "N", "run the suite for this many seeds, counting up from --seed (default 1)"},
     THREADS_OPTION,
     {"timeout", "S", "seconds that one launch may take (default 120)"},
     {"no-timing", NULL, "judge only"},
+    {"fail-fast", NULL, "stop after the first case in which a result fails"},
     {"old-plugin", "FILE", "time each kernel in paired rounds with this older build of it; may be repeated"},
     {"old-python", "PATH", "the interpreter for the old build (default: that of --python)"},
     {"rounds", "N", "paired rounds (default 20)"},
@@ -30,6 +32,8 @@ static const cli_option options[] = {
     {"format", "NAME", "of what is printed: md (default), html, junit, csv or json"},
     {0},
 };
+
+#define MOST_SEEDS 1e5
 
 static volatile sig_atomic_t interrupted, continued;
 
@@ -88,22 +92,28 @@ bool cli_run_options(const cli_args *args, ug_run_options *o, ug_error *error)
 {
     ug_catalog_options *catalog = &o->judging.catalog;
     const char *warp = cli_text(args, "warp", "32");
-    double seed = 0;
+    double seed = 0, seeds = 1;
     *o = (ug_run_options){.suite = args->words.items[0],
                           .selection.filters = cli_all(args, "filter"),
                           .required = cli_all(args, "require"),
                           .timing = !cli_text(args, "no-timing", NULL),
+                          .fail_fast = cli_text(args, "fail-fast", NULL) != NULL,
                           .resume = cli_text(args, "resume", NULL) != NULL};
     if (!cli_judging_options(args, &o->judging, error) ||
         !cli_number(args, "seed", 0, 0x1p53 - 1, true, &seed, error) ||
+        !cli_number(args, "seeds", 1, UG_MIN(MOST_SEEDS, 0x1p53 - seed), true, &seeds, error) ||
         !cli_number(args, "timeout", 0.001, 1e6, false, &catalog->timeout_seconds, error) ||
         !read_shard(cli_text(args, "shard", "0/1"), &o->selection, error) || !read_pairing(args, o, error))
         return false;
     if (strcmp(warp, "32") != 0 && strcmp(warp, "64") != 0)
         return ug_fail(error, "--warp takes 32 or 64, not '%s'", warp);
+    if (o->fail_fast && cli_text(args, "devices", NULL))
+        return ug_fail(error, "--fail-fast cannot go with --devices");
     o->seed = (int64_t)seed;
+    o->more_seeds = (int64_t)seeds - 1;
     catalog->warp_size = strcmp(warp, "64") == 0 ? 64 : 32;
     catalog->backend = cli_text(args, "backend", cli_text(args, "warp", NULL) ? "host" : "auto");
+    catalog->suite = o->suite;
     catalog->stop = &interrupted;
     o->continued = &continued;
     if (cli_text(args, "warp", NULL) && strcmp(catalog->backend, "host") != 0)

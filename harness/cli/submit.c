@@ -26,6 +26,7 @@ static const cli_option options[] = {
     PLUGIN_OPTIONS,
     ORACLE_OPTION,
     {"seed", "N", "the seed of the inputs (default 0)"},
+    {"seeds", "N", "run the suite for this many seeds, counting up from --seed (default 1)"},
     {"threads", "N", "cores for each shard, and threads for its oracle (default: what Slurm gives)"},
     {"timeout", "S", "seconds that one launch may take (default 120)"},
     {"no-timing", NULL, "judge only"},
@@ -80,7 +81,8 @@ static ug_names read_partitions(const ug_names *values)
 /* A mistake is found here, and not after a wait in the queue. */
 static bool check_suite(const cli_args *args, const char *backend, ug_error *error)
 {
-    const ug_catalog_options on_host = cli_catalog_options(args);
+    ug_catalog_options on_host = cli_catalog_options(args);
+    on_host.suite = args->words.items[0];
     ug_catalog catalog = {0};
     ug_suite suite = {0};
     const bool ok =

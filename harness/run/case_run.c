@@ -2,6 +2,7 @@
 
 #include "op/inputs.h"
 #include "op/saved.h"
+#include "run/closeness.h"
 #include "run/verdict.h"
 #include "worker/memory_file.h"
 
@@ -149,6 +150,7 @@ typedef struct batch {
     ug_candidate *candidates;
     ug_result **results;
     bool *same_as_decoy;
+    bool *widened; /* its outputs may have been narrower than their buffers */
 } batch;
 
 /* What the worker needs for the checks that depend on the inputs, or on the contract. */
@@ -188,6 +190,7 @@ static bool run_task(case_run *run, int64_t task, batch *b, ug_error *error)
     ug_result_take_floor(result, entry->op->floor(run->planned->c, run->tensors), settings->run);
     point_into(run, outputs, false, b->candidates[b->count].outputs);
     b->same_as_decoy[b->count] = outcome.same_as_decoy;
+    b->widened[b->count] = entry->info->flags & UG_OWN_MEMORY;
     b->results[b->count++] = result;
     return true;
 }
@@ -213,6 +216,9 @@ static bool run_batch(case_run *run, int64_t first, batch *b, ug_error *error)
         if (b->same_as_decoy[i] && ug_candidate_fails(planned->c, &b->candidates[i]))
             ug_result_blame(b->results[i], UG_FAIL,
                             "it gave the same outputs for other inputs: they are cached, constant or unwritten");
+    for (int i = 0; run->settings->suite && i < b->count; i++)
+        if (!ug_try_tolerances(run->settings->suite, &trial, &b->candidates[i], b->widened[i], b->results[i], error))
+            return false;
     const ug_inspector *inspector = &run->settings->inspector;
     for (int i = 0; inspector->inspect && i < b->count; i++)
         if (!inspector->inspect(inspector->context, &trial, &b->candidates[i], error))
@@ -245,8 +251,12 @@ bool ug_run_case(const ug_planned_case *planned, const ug_case_settings *setting
 {
     const size_t count = (size_t)planned->num_tasks;
     case_run run = {planned, settings, results, .pending = ug_alloc(count, sizeof(bool))};
-    batch b = {0, ug_alloc(count, sizeof *b.files), ug_alloc(count, sizeof *b.candidates),
-               ug_alloc(count, sizeof(ug_result *)), ug_alloc(count, sizeof(bool))};
+    batch b = {0,
+               ug_alloc(count, sizeof *b.files),
+               ug_alloc(count, sizeof *b.candidates),
+               ug_alloc(count, sizeof(ug_result *)),
+               ug_alloc(count, sizeof(bool)),
+               ug_alloc(count, sizeof(bool))};
     lay_out(&run);
     bool ok = choose_tasks(&run) == 0 || make_inputs(&run, error);
     for (int64_t i = 0; ok && i < planned->num_tasks; i++)
@@ -264,6 +274,7 @@ bool ug_run_case(const ug_planned_case *planned, const ug_case_settings *setting
     free(b.candidates);
     free(b.results);
     free(b.same_as_decoy);
+    free(b.widened);
     free(run.pending);
     return ok;
 }

@@ -15,6 +15,7 @@ typedef struct ug_case_settings {
     bool timing;
     ug_inspector inspector; /* optional */
     ug_pairing *pairing;    /* optional */
+    const ug_suite *suite;  /* optional: its tolerances */
 } ug_case_settings;
 
 /* Sets results[i] for each task i that has no result yet. The caller frees them, even after a failure: a fault of the

@@ -93,11 +93,27 @@ static bool start_worker(ug_catalog *catalog, const ug_catalog_options *options,
     return ug_client_start(&catalog->client, error);
 }
 
+/* A shipped suite may name one on its first line. No other can, since a suite cannot reach the machine. */
+static bool add_plugin_of_suite(ug_names *paths, const char *suite, const char *backend, ug_error *error)
+{
+    if (!suite || is_file(suite) || looks_like_path(suite))
+        return true;
+    char *name = ug_format("%s.lua", suite), *path = ug_suite_path(name), plugin[UG_NAME_SIZE] = "";
+    FILE *file = fopen(path, "re");
+    const bool named = file && fscanf(file, "-- plugin: %63[a-z]", plugin) == 1;
+    if (file)
+        fclose(file);
+    free(path);
+    free(name);
+    return !named || add_plugin(paths, plugin, backend, error);
+}
+
 static bool list_plugins(ug_catalog *catalog, const ug_catalog_options *options, const char *backend, ug_error *error)
 {
     ug_names_free(&catalog->paths);
     return add_plugin(&catalog->paths, "references", backend, error) &&
            add_plugin(&catalog->paths, "kernels", backend, error) &&
+           add_plugin_of_suite(&catalog->paths, options->suite, backend, error) &&
            add_plugins(&catalog->paths, options->plugins, backend, error);
 }
 
@@ -322,7 +338,7 @@ ug_job ug_job_for(const ug_case *c, const ug_entry *entry)
 
 ug_names ug_shipped_suites(void)
 {
-    return stems(ug_suite_path, "*.lua", ".", "models");
+    return stems(ug_suite_path, "*.lua", ".", "models tolerances");
 }
 
 /* A new string, or NULL. */

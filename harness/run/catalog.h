@@ -13,6 +13,7 @@ typedef struct ug_catalog_options {
     double timeout_seconds;
     const volatile sig_atomic_t *stop;
     const char *python; /* NULL: $ULPGATE_PYTHON, or else python3 */
+    const char *suite;  /* optional: the one that will be loaded, since a shipped one may need a plugin */
 } ug_catalog_options;
 
 /* A kernel whose declarations have been checked against its op. */

@@ -19,9 +19,11 @@ static void compare_bits(const ug_same_bits *rule, ug_result *result, const ug_r
     for (int64_t i = 0; i < UG_MIN(result->num_outputs, model->num_outputs); i++) {
         const ug_output *output = &result->outputs[i];
         const bool covered = rule->outputs.count == 0 || ug_names_find(&rule->outputs, output->tensor) >= 0;
-        if (covered && strcmp(output->digest, model->outputs[i].digest) != 0)
-            ug_result_blame(result, UG_FAIL, "%s: its bits differ from %s's, and the suite asks for same_bits",
-                            output->tensor, model->kernel);
+        if (!covered || strcmp(output->digest, model->outputs[i].digest) == 0)
+            continue;
+        ug_result_blame(result, UG_FAIL, "%s: its bits differ from %s's, and the suite asks for same_bits",
+                        output->tensor, model->kernel);
+        ug_result_note_failed(result, "same_bits");
     }
 }
 
@@ -44,9 +46,11 @@ bool ug_check_same_bits(const ug_suite *suite, ug_result *result, const ug_resul
 
 void ug_mark_known(const ug_suite *suite, ug_result *result)
 {
-    for (int64_t i = 0; i < suite->num_known && ug_verdict_is_bad(result->verdict); i++) {
-        const ug_known *known = &suite->known[i];
-        if (ug_glob(known->glob, result->id)) {
+    for (const ug_known *known = suite->known; known != suite->known + suite->num_known; known++) {
+        if (known->twin && !result->twin && ug_glob(known->glob, result->id))
+            result->twin = ug_copy(known->twin);
+        const bool caught = !known->twin || result->verdict != UG_UNDECIDED;
+        if (ug_verdict_is_bad(result->verdict) && caught && ug_glob(known->glob, result->id)) {
             char *causes = result->reason;
             result->reason = ug_format("%s (%s)\n%s", known->reason, known->place, causes);
             result->verdict = UG_KNOWN;
@@ -55,18 +59,27 @@ void ug_mark_known(const ug_suite *suite, ug_result *result)
     }
 }
 
+/* A defect may lie in the cases that were skipped. A planted fault must be caught in those that ran. */
+static bool upholds_mark(const ug_result *result)
+{
+    return result->twin ? result->verdict == UG_KNOWN : result->verdict != UG_PASS;
+}
+
 int64_t ug_fail_if_stale(const ug_mark_record *mark, ug_result *results, int64_t count)
 {
     for (int64_t i = 0; i < count; i++)
-        if (results[i].verdict != UG_PASS && results[i].id && ug_glob(mark->glob, results[i].id))
+        if (upholds_mark(&results[i]) && results[i].id && ug_glob(mark->glob, results[i].id))
             return 0;
     int64_t failed = 0;
     for (int64_t i = 0; i < count; i++) {
-        if (!results[i].id || !ug_glob(mark->glob, results[i].id))
+        if (results[i].verdict == UG_SKIPPED || !results[i].id || !ug_glob(mark->glob, results[i].id))
             continue;
-        ug_result_blame(&results[i], UG_FAIL,
-                        "it passes, as does all that %s marks as a known defect (%s): remove the mark", mark->place,
-                        mark->reason);
+        if (results[i].twin)
+            ug_result_blame(&results[i], UG_FAIL, "no case rejects the fault that %s plants", mark->place);
+        else
+            ug_result_blame(&results[i], UG_FAIL,
+                            "it passes, as does all that %s marks as a known defect (%s): remove the mark", mark->place,
+                            mark->reason);
         failed++;
     }
     return failed;

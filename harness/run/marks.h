@@ -1,4 +1,4 @@
-/* A suite's `same_bits` and `known`, applied to results. */
+/* A suite's `same_bits`, `known` and `planted`, applied to results. */
 #ifndef UG_RUN_MARKS_H
 #define UG_RUN_MARKS_H
 
@@ -9,11 +9,11 @@
  * of its case. Returns whether it was compared with one. */
 bool ug_check_same_bits(const ug_suite *suite, ug_result *result, const ug_result *const *siblings, int64_t count);
 
-/* Turns a bad verdict that the suite expects into `known`. */
+/* Turns a bad verdict that the suite expects into `known`, and gives a planted fault its twin. */
 void ug_mark_known(const ug_suite *suite, ug_result *result);
 
 /* Once a run is complete: if every result that a `known` covers was run and none was bad, the defect is gone and the
- * mark is stale, so those results fail. */
+ * mark is stale, so those results fail. So do those of a planted fault that nothing rejected. */
 void ug_fail_stale_marks(const ug_suite *suite, const ug_plan *plan, ug_records *records);
 
 /* Notes in `run` the marks that other shards' results must decide. */

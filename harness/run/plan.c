@@ -61,6 +61,15 @@ static void add_task(ug_planned_case *planned, const char *case_id, const ug_ent
         (ug_task){entry, ug_format("%s/%s", case_id, entry->info->name), skip_reason, -1};
 }
 
+/* One that is named is listed even if it is for another backend, and is then skipped. */
+static bool asks_for(const ug_names *kernels, const char *name, bool own_backend)
+{
+    for (int64_t i = 0; own_backend && i < kernels->count; i++)
+        if (strchr(kernels->items[i], '*') && ug_glob(kernels->items[i], name))
+            return true;
+    return kernels->count > 0 ? ug_names_find(kernels, name) >= 0 : own_backend;
+}
+
 static void add_tasks(ug_planned_case *planned, const char *case_id, const ug_catalog *catalog,
                       const ug_suite_case *asked)
 {
@@ -70,7 +79,7 @@ static void add_tasks(ug_planned_case *planned, const char *case_id, const ug_ca
             const ug_entry *entry = &catalog->entries[i];
             if (entry->op != asked->c.op || (strcmp(entry->info->backend, device->backend) == 0) != own_backend)
                 continue;
-            if (asked->kernels.count > 0 ? ug_names_find(&asked->kernels, entry->info->name) >= 0 : own_backend) {
+            if (asks_for(&asked->kernels, entry->info->name, own_backend)) {
                 add_task(planned, case_id, entry, why_skipped(entry, asked, device));
                 planned->timed |= asked->timed;
             }

@@ -117,9 +117,7 @@ bool ug_run_continues(const ug_run *run, const ug_run *earlier, ug_error *error)
     if (!same(run->files_digest, earlier->files_digest))
         return ug_fail(error, "a file of inputs that the suite names has changed");
     if (earlier->configs_digest && !same(run->configs_digest, earlier->configs_digest))
-        return ug_fail(error, "a config that the suite reads has changed");
-    if (run->seed != earlier->seed)
-        return ug_fail(error, "it had --seed %lld", (long long)earlier->seed);
+        return ug_fail(error, "a config that the suite reads, or a suite that it includes, has changed");
     if (!same(run->shard, earlier->shard))
         return ug_fail(error, "it had another --shard");
     if (!same(run->part, earlier->part))

@@ -25,6 +25,9 @@ typedef struct runner {
     ug_plan plan;
     ug_journal *journal;
     ug_progress progress;
+    ug_ceilings ceilings;
+    bool measured; /* those */
+    bool failed_fast;
 } runner;
 
 static ug_run *this_run(const runner *r)
@@ -89,7 +92,7 @@ static bool make_plan(runner *r, ug_error *error)
         !ug_pairing_open(&r->pairing, &r->catalog, &options->pairing, error))
         return false;
     r->plan = ug_plan_make(&r->catalog, &r->suite, options->selection);
-    r->progress.total = r->plan.num_tasks;
+    r->progress.total = r->plan.num_tasks * (options->more_seeds + 1);
     if (r->plan.num_unsharded == 0)
         return fail_empty(r, error);
     return r->is_part || r->plan.num_tasks == 0 || plans_required(r, error);
@@ -99,7 +102,7 @@ static void adopt_resumed(runner *r)
 {
     json_t *places = json_object();
     for (int64_t i = 0; i < r->records->num_results; i++)
-        if (r->records->results[i].id)
+        if (r->records->results[i].id && r->records->results[i].seed == this_run(r)->seed)
             json_object_set_new_nocheck(places, r->records->results[i].id, json_integer(i));
     for (ug_planned_case *p = r->plan.cases; p < r->plan.cases + r->plan.num_cases; p++) {
         for (ug_task *task = p->tasks; task < p->tasks + p->num_tasks; task++) {
@@ -131,13 +134,15 @@ static bool measure_ceilings(runner *r, ug_run *run, ug_error *error)
         needed |= is_timed(r, &r->plan.cases[i]) && cost_of(r, &r->plan.cases[i]) > 0;
     if (!needed)
         return true;
-    ug_ceilings ceilings;
-    report_progress(r, "measuring the copy and GEMM rates");
-    if (!ug_client_ceilings(&r->catalog.client, &ceilings, error))
-        return false;
-    run->copy_bytes_per_s = ceilings.copy_bytes_per_s;
-    run->gemm_flops_per_s = ceilings.gemm_flops_per_s;
-    run->empty_launch_ns = ceilings.empty_launch_ns;
+    if (!r->measured) {
+        report_progress(r, "measuring the copy and GEMM rates");
+        if (!ug_client_ceilings(&r->catalog.client, &r->ceilings, error))
+            return false;
+        r->measured = true;
+    }
+    run->copy_bytes_per_s = r->ceilings.copy_bytes_per_s;
+    run->gemm_flops_per_s = r->ceilings.gemm_flops_per_s;
+    run->empty_launch_ns = r->ceilings.empty_launch_ns;
     return true;
 }
 
@@ -158,30 +163,43 @@ static void describe_selection(const runner *r, ug_run *run)
     ug_record_open_marks(&r->suite, &r->plan, run);
 }
 
-static bool begin(runner *r, ug_error *error)
+static bool open_journal(runner *r, ug_error *error)
+{
+    const char *output = r->options->judging.output;
+    r->journal = output ? ug_journal_open(output, r->options->resume ? r->records : NULL, error) : NULL;
+    return r->journal || !output;
+}
+
+static bool continues_earlier_runs(const runner *r, ug_error *error)
 {
     const ug_run_options *options = r->options;
-    const char *output = options->judging.output;
-    if (output) {
-        r->journal = ug_journal_open(output, options->resume ? r->records : NULL, error);
-        if (!r->journal)
-            return false;
+    for (const ug_run *earlier = r->records->runs; earlier < this_run(r); earlier++) {
+        if (earlier->seed < options->seed || earlier->seed - options->seed > options->more_seeds)
+            ug_fail(error, "it had --seed %lld", (long long)earlier->seed);
+        else if (ug_run_continues(this_run(r), earlier, error))
+            continue;
+        return ug_fail(error, "cannot resume %s: %s", options->judging.output, error->message);
     }
+    return true;
+}
+
+static bool begin(runner *r, int64_t seed, ug_error *error)
+{
+    const ug_run_options *options = r->options;
     ug_run *run = UG_PUSH(r->records->runs, r->records->num_runs);
     *run = ug_run_blank();
     run->command = ug_copy(options->judging.command);
     run->suite = ug_copy(options->suite);
-    run->seed = options->seed;
+    run->seed = seed;
     run->threads = options->judging.threads;
     describe_selection(r, run);
     if (!ug_run_describe(run, &r->catalog, true, error) || !ug_run_describe_suite(run, &r->suite, error) ||
         !ug_describe_plugins(&r->pairing.sides[UG_OLD], &run->old_plugins, &run->num_old_plugins, error))
         return false;
-    for (const ug_run *earlier = r->records->runs; earlier < run; earlier++)
-        if (!ug_run_continues(run, earlier, error))
-            return ug_fail(error, "cannot resume %s: %s", output, error->message);
+    if (seed == options->seed && !continues_earlier_runs(r, error))
+        return false;
     adopt_resumed(r);
-    if (options->observer.on_start)
+    if (seed == options->seed && options->observer.on_start)
         options->observer.on_start(options->observer.context, &r->catalog);
     return measure_ceilings(r, run, error) && (!r->journal || ug_journal_add_run(r->journal, run, error));
 }
@@ -207,8 +225,8 @@ static char *replay_command(const runner *r, const char *id, bool whole_case)
     ug_append_argument(&command, r->options->suite);
     add_option(&command, "--filter", glob);
     add_option(&command, "--backend", r->catalog.client.device.backend);
-    if (r->options->seed != 0)
-        add_option(&command, "--seed", ug_show_number((double)r->options->seed).text);
+    if (this_run(r)->seed != 0)
+        add_option(&command, "--seed", ug_show_number((double)this_run(r)->seed).text);
     if (judging->catalog.warp_size != 32)
         add_option(&command, "--warp", ug_show_number(judging->catalog.warp_size).text);
     if (judging->engine != UG_AUTO_ENGINE)
@@ -247,6 +265,7 @@ static bool keep_results(runner *r, ug_planned_case *planned, ug_result *fresh, 
         *result = fresh[t];
         fresh[t] = (ug_result){0};
         r->progress.done++;
+        r->failed_fast |= r->options->fail_fast && ug_verdict_is_bad(result->verdict);
         if (r->journal && !ug_journal_add_result(r->journal, result, error))
             return false;
         if (observer->on_result)
@@ -285,8 +304,9 @@ static void clear_results(ug_result *results, int64_t count)
 /* The time for which a job is suspended counts against --timeout, so a case that timed out across that runs again. */
 static bool attempt_case(runner *r, const ug_planned_case *planned, ug_result *fresh, ug_error *error)
 {
-    const ug_case_settings settings = {&r->catalog.client, this_run(r), r->options->judging.engine, r->options->timing,
-                                       .pairing = &r->pairing};
+    const ug_case_settings settings = {&r->catalog.client,         this_run(r),
+                                       r->options->judging.engine, r->options->timing,
+                                       .pairing = &r->pairing,     .suite = &r->suite};
     volatile sig_atomic_t never = 0, *continued = r->options->continued ? r->options->continued : &never;
     for (;;) {
         *continued = 0;
@@ -317,17 +337,33 @@ static bool run_cases(runner *r, ug_error *error)
     for (int64_t i = 0; i < r->plan.num_cases; i++)
         total_cost += cost_of(r, &r->plan.cases[i]);
     bool ok = true;
-    for (int64_t i = 0; ok && i < r->plan.num_cases && !interrupted(r); i++) {
+    for (int64_t i = 0; ok && i < r->plan.num_cases && !interrupted(r) && !r->failed_fast; i++) {
         const double cost = cost_of(r, &r->plan.cases[i]);
         ok = cost == 0 || run_case(r, &r->plan.cases[i], error);
-        r->progress.share += cost > 0 ? cost / total_cost : 0;
+        r->progress.share += cost > 0 ? cost / total_cost / (double)(r->options->more_seeds + 1) : 0;
     }
     if (interrupted(r) && r->progress.done < r->progress.total)
         return ug_fail(error, "interrupted after %lld of %lld results%s", (long long)r->progress.done,
                        (long long)r->progress.total, r->journal ? "; they are saved, and --resume goes on" : "");
-    if (ok)
-        ug_fail_stale_marks(&r->suite, &r->plan, r->records);
     return ok;
+}
+
+/* The first seed's run has begun. */
+static bool run_seeds(runner *r, ug_error *error)
+{
+    for (int64_t more = r->options->more_seeds;; more--) {
+        if (!run_cases(r, error))
+            return false;
+        if (r->failed_fast)
+            return true;
+        this_run(r)->complete = 1;
+        if (more == 0)
+            break;
+        if (!begin(r, this_run(r)->seed + 1, error))
+            return false;
+    }
+    ug_fail_stale_marks(&r->suite, &r->plan, r->records);
+    return true;
 }
 
 static bool has_required(const ug_records *records, const char *glob, ug_error *error)
@@ -364,10 +400,9 @@ static bool take_through(runner r, ug_error *error)
 {
     ug_records *records = r.records;
     *records = (ug_records){0};
-    bool ok = make_plan(&r, error) && begin(&r, error);
+    bool ok = make_plan(&r, error) && open_journal(&r, error) && begin(&r, r.options->seed, error);
     if (ok) {
-        ok = run_cases(&r, error);
-        this_run(&r)->complete = ok;
+        ok = run_seeds(&r, error);
         /* A run that was cut short before its first result leaves an older file alone. */
         if (r.journal && (ok || records->num_results > 0))
             ok = ug_journal_commit(r.journal, records, error) && ok;
@@ -375,7 +410,7 @@ static bool take_through(runner r, ug_error *error)
         ug_records_free(records);
         *records = (ug_records){0};
     }
-    if (ok && !r.is_part)
+    if (ok && !r.is_part && !r.failed_fast)
         ok = r.plan.num_tasks > 0 ? ug_check_outcome(records, r.options->required, error) : fail_empty(&r, error);
     ug_journal_close(r.journal);
     ug_plan_free(&r.plan);

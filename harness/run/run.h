@@ -37,6 +37,8 @@ typedef struct ug_run_options {
     ug_selection selection;
     const ug_names *required; /* globs */
     int64_t seed;
+    int64_t more_seeds; /* after that one; each is a run of its own in the records */
+    bool fail_fast;
     bool timing;
     bool resume;
     ug_observer observer;

@@ -6,6 +6,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* A cold launch cannot beat its floor by more than this, even allowing for what stays in the cache at its end. */
 #define TOO_GOOD 0.85
@@ -39,6 +40,7 @@ ug_result ug_result_for(const ug_case *c, const char *kernel, ug_terms terms, co
     result.arch = ug_copy(run->arch);
     result.device = ug_copy(run->device);
     result.seed = run->seed;
+    result.default_inputs = c->pattern == c->op->patterns;
     result.input_bytes = 0;
     for (int t = 0; c->op->tensors[t].name; t++) {
         const ug_tensor tensor = ug_case_tensor(c, t);
@@ -59,6 +61,14 @@ void ug_result_blame(ug_result *result, ug_verdict verdict, const char *format, 
         result->verdict = verdict;
 }
 
+void ug_result_note_failed(ug_result *result, const char *check)
+{
+    ug_names noted = ug_names_split(result->failed_checks);
+    if (ug_names_find(&noted, check) < 0)
+        ug_append(&result->failed_checks, " ", "%s", check);
+    ug_names_free(&noted);
+}
+
 ug_verdict ug_verdict_of(ug_ending ending)
 {
     static const ug_verdict verdicts[] = {
@@ -72,6 +82,12 @@ void ug_result_take_outcome(ug_result *result, const ug_outcome *outcome)
     result->verdict = UG_PASS;
     if (outcome->ending != UG_RAN || outcome->faults[0])
         ug_result_blame(result, ug_verdict_of(outcome->ending), "%s", outcome->faults);
+    char *lines = ug_copy(outcome->failed_checks), *rest = NULL;
+    for (const char *check = strtok_r(lines, "\n", &rest); check; check = strtok_r(NULL, "\n", &rest))
+        ug_result_note_failed(result, check);
+    free(lines);
+    if (outcome->ending != UG_RAN && result->verdict != UG_SKIPPED)
+        ug_result_note_failed(result, result->verdict == UG_FAIL ? "error" : ug_verdict_name(result->verdict));
     result->warnings = ug_copy(outcome->warnings);
     result->checks = ug_copy(outcome->checks);
     result->peak_bytes = outcome->peak_bytes;
@@ -204,6 +220,18 @@ static void blame_bits(ug_result *result, const ug_output *output, ug_dtype dtyp
         ug_result_blame(result, UG_FAIL, "%s: %s", output->tensor, detail);
 }
 
+/* NULL if it passes them, or is only undecided. */
+static const char *failed_test(const ug_case *c, const ug_score *score)
+{
+    if (score->by_bits)
+        return score->failed > 0 ? "bits" : score->spread_used > 1 ? "spread" : NULL;
+    if (score->norm_allowed > 0)
+        return score->failed > 0 && score->norm_allowed <= UG_MOST_ALLOWED ? "statistical" : NULL;
+    if (score->failed > 0)
+        return "budget";
+    return score->width <= UG_MOST_ALLOWED && score->spread_used > 1 && ug_spread_counts(c) ? "spread" : NULL;
+}
+
 /* The figures are those of the expected bits, so they say nothing of a kernel that stored others. */
 static void take_findings(ug_result *result, const ug_op *op, const ug_candidate *candidate)
 {
@@ -239,6 +267,9 @@ static void take_scores(ug_result *result, const ug_trial *trial, const ug_candi
             blame_norm(result, output);
         else
             blame_output(result, trial->c, output, &candidate->scores[t]);
+        const char *test = failed_test(trial->c, &candidate->scores[t]);
+        if (test)
+            ug_result_note_failed(result, test);
         result->budget_used = fmax(result->budget_used, output->budget_used);
         result->spread_used = fmax(result->spread_used, output->spread_used);
         judged += (double)output->judged;

@@ -12,6 +12,8 @@ ug_result ug_result_for(const ug_case *c, const char *kernel, ug_terms terms, co
 /* Adds a cause. A verdict only ever gets worse: pass, undecided, fail. */
 void ug_result_blame(ug_result *result, ug_verdict verdict, const char *format, ...) UG_PRINTF(3);
 
+void ug_result_note_failed(ug_result *result, const char *check);
+
 ug_verdict ug_verdict_of(ug_ending ending); /* if it came with a fault */
 
 /* The result passes if the kernel ran and the guards found nothing; the oracle has yet to speak. */

@@ -33,7 +33,7 @@ static const ug_column run_columns[] = {
     COLUMN(suite_text, TEXT, "", "The suite's source"),
     COLUMN(files_digest, TEXT, "", "A hash of the saved inputs that the suite names; empty if it names none"),
     COLUMN(configs_digest, TEXT, "",
-           "A hash of the values that `hf_config` gave the suite; empty if it reads no config"),
+           "A hash of what `hf_config` and `include` gave the suite; empty if it calls neither"),
     COLUMN(seed, INTEGER, "", "The seed of the inputs"),
     COLUMN(shard, TEXT, "", "The part of the suite that was run, as 0/4; empty for all of it"),
     COLUMN(backend, TEXT, "", "host, cuda or hip; none for check"),
@@ -96,6 +96,13 @@ static const ug_column measure_columns[] = {
     COLUMN(name, TEXT, "", "The op's name for the figure, as snr"),
     COLUMN(unit, TEXT, "", "Its unit, as dB or share"),
     COLUMN(value, REAL, "", "The figure"),
+};
+#undef RECORD
+
+#define RECORD ug_tolerance_record
+static const ug_column tolerance_columns[] = {
+    COLUMN(name, TEXT, "", "The name that the suite gave to an assert_close"),
+    COLUMN(failed, COUNT, "", "Elements, of all the outputs, that it finds not close to the exact answer"),
 };
 #undef RECORD
 
@@ -191,14 +198,18 @@ static const ug_column result_columns[] = {
     COLUMN(gap_limit, REAL, "", "How far its loss may be from the f32 run's, at any step"),
     COLUMN(gap_used, REAL, "", "Its widest gap over that limit: above 1 fails"),
     COLUMN(place, COUNT, "", "Its case's place in the suite, from 0"),
+    COLUMN(failed_checks, TEXT, "", "The checks that it failed, with spaces between; also crash, timeout or error"),
+    COLUMN(default_inputs, COUNT, "", "1 if the inputs are the op's first pattern, which is ordinary random data"),
+    COLUMN(twin, TEXT, "", "For a planted fault: the kernel that is the same without it"),
 };
 #undef RECORD
 
 static const ug_list run_lists[] = {LIST(ug_run, plugins), LIST(ug_run, old_plugins), LIST(ug_run, marks)};
 static const ug_list output_lists[] = {LIST(ug_output, bins)};
 static const ug_list step_lists[] = {LIST(ug_step_record, gradients)};
-static const ug_list result_lists[] = {LIST(ug_result, outputs), LIST(ug_result, samples), LIST(ug_result, rounds),
-                                       LIST(ug_result, steps), LIST(ug_result, measures)};
+static const ug_list result_lists[] = {LIST(ug_result, outputs),  LIST(ug_result, samples),
+                                       LIST(ug_result, rounds),   LIST(ug_result, steps),
+                                       LIST(ug_result, measures), LIST(ug_result, tolerances)};
 static const ug_list root_lists[] = {LIST(ug_records, runs), LIST(ug_records, results)};
 
 const ug_table ug_plugins_table = {"plugins", "plugin", sizeof(ug_plugin_record), ALL(plugin_columns)};
@@ -211,6 +222,7 @@ const ug_table ug_samples_table = {"samples", "sample", sizeof(ug_sample), ALL(s
 const ug_table ug_gradients_table = {"gradients", "gradient", sizeof(ug_gradient_record), ALL(gradient_columns)};
 const ug_table ug_steps_table = {"steps", "step", sizeof(ug_step_record), ALL(step_columns), ALL(step_lists)};
 const ug_table ug_measures_table = {"measures", "measure", sizeof(ug_measure_record), ALL(measure_columns)};
+const ug_table ug_tolerances_table = {"tolerances", "tolerance", sizeof(ug_tolerance_record), ALL(tolerance_columns)};
 const ug_table ug_runs_table = {"runs", "run", sizeof(ug_run), ALL(run_columns), ALL(run_lists)};
 const ug_table ug_results_table = {"results", "result", sizeof(ug_result), ALL(result_columns), ALL(result_lists)};
 const ug_table ug_records_table = {.record_size = sizeof(ug_records), .lists = ALL(root_lists)};

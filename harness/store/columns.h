@@ -46,7 +46,7 @@ struct ug_table {
 extern const ug_table ug_records_table; /* the root: no name, no columns */
 extern const ug_table ug_runs_table, ug_plugins_table, ug_results_table, ug_outputs_table, ug_samples_table;
 extern const ug_table ug_bins_table, ug_old_plugins_table, ug_rounds_table, ug_steps_table, ug_gradients_table;
-extern const ug_table ug_measures_table, ug_marks_table;
+extern const ug_table ug_measures_table, ug_marks_table, ug_tolerances_table;
 
 void ug_record_blank(const ug_table *table, void *record);
 void ug_record_free(const ug_table *table, void *record);               /* and leaves it blank */

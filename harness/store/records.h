@@ -62,6 +62,12 @@ typedef struct ug_measure_record {
     double value;
 } ug_measure_record;
 
+/* What one of a suite's `assert_close` would say. It has no part in the verdict. */
+typedef struct ug_tolerance_record {
+    char *name;
+    int64_t failed; /* elements, of all the outputs, that are not close to the exact answer */
+} ug_tolerance_record;
+
 /* One timed launch. */
 typedef struct ug_sample {
     double time_ns;
@@ -114,7 +120,9 @@ typedef struct ug_result {
     char *arch;   /* "sm_90", "host" */
     char *device; /* "NVIDIA H100 80GB HBM3", "host-warp32" */
     int64_t seed;
-    int64_t place; /* of its case in the suite */
+    int64_t place;          /* of its case in the suite */
+    int64_t default_inputs; /* 1 if they are the op's first pattern: ordinary random ones */
+    char *twin;             /* of a planted fault: the kernel that is the same without it */
 
     ug_verdict verdict; /* stored by its name */
     char *reason;       /* why it is not a pass, a line for each cause; a pass has none */
@@ -122,8 +130,9 @@ typedef struct ug_result {
     char *admitted_by;  /* for a failure of the numbers: contracts that would pass it, with spaces between, or "none" */
     char *replay;       /* the command that runs this result alone */
     char *checks;       /* those that were applied, with spaces between: "budget spread guards inputs repeat ..." */
-    char *engine;       /* "mpfr" or "fast" */
-    double budget_used; /* the largest of the outputs', as is spread_used */
+    char *failed_checks; /* those that it failed; also "crash", "timeout" or "error" */
+    char *engine;        /* "mpfr" or "fast" */
+    double budget_used;  /* the largest of the outputs', as is spread_used */
     double spread_used;
     double coverage; /* judged elements over all elements */
     double judge_ns; /* wall time of the oracle's pass, which kernels of one case and contract share */
@@ -167,6 +176,8 @@ typedef struct ug_result {
     int64_t num_steps;
     ug_measure_record *measures;
     int64_t num_measures;
+    ug_tolerance_record *tolerances;
+    int64_t num_tolerances;
 } ug_result;
 
 typedef struct ug_plugin_record {

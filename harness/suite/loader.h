@@ -7,7 +7,7 @@
 
 enum {
     UG_MOST_CASES = 1000000, /* in a suite; also the combinations that one sweep may try for an op */
-    UG_MOST_MARKS = 10000    /* of same_bits, and of known */
+    UG_MOST_MARKS = 10000    /* of each kind */
 };
 
 typedef struct ug_input_file {
@@ -19,7 +19,8 @@ typedef struct ug_loader {
     ug_sandbox sandbox;
     ug_suite *suite;
     const ug_vocabulary *words;
-    const char *path;
+    const char *path, *text; /* of the file that is running: the suite, or one that it includes */
+    int depth;               /* of includes */
     char *models_text;
     ug_input_file *files;
     int64_t num_files;
@@ -37,6 +38,8 @@ static inline ug_loader *ug_loader_of(lua_State *lua)
 bool ug_declare_sweep(ug_loader *loader, ug_declaration *d);
 bool ug_declare_same_bits(ug_loader *loader, ug_declaration *d);
 bool ug_declare_known(ug_loader *loader, ug_declaration *d);
+bool ug_declare_planted(ug_loader *loader, ug_declaration *d);
+bool ug_declare_assert_close(ug_loader *loader, ug_declaration *d);
 bool ug_declare_train(ug_loader *loader, ug_declaration *d);
 bool ug_declare_layer(ug_loader *loader, ug_declaration *d);
 
@@ -52,5 +55,7 @@ int ug_lua_normal(lua_State *lua);
 /* Sets the global `models` from the presets on top of the stack. May raise, as may the Lua function hf_config. */
 void ug_set_models(lua_State *lua);
 int ug_lua_hf_config(lua_State *lua);
+
+int ug_lua_include(lua_State *lua); /* may raise */
 
 #endif

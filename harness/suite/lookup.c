@@ -30,25 +30,33 @@ static ug_names loaded_kernels(const ug_names *all, const ug_op *op)
     return kernels;
 }
 
-bool ug_lookup_kernels(const ug_loader *loader, ug_declaration *d, const ug_op *op, ug_names *kernels)
+bool ug_check_kernel(const ug_loader *loader, ug_declaration *d, const ug_op *op, const char *key, const ug_value *name)
 {
-    const ug_field *field = ug_field_of(d, "kernels");
     ug_names loaded = loaded_kernels(loader->words->kernels, op);
     char *what = ug_format("%s kernel", op->name);
-    bool ok = true;
-    for (int64_t i = 0; ok && field && i < field->count; i++) {
-        const char *word = field->values[i].text;
-        const bool optional = *word && word[strlen(word) - 1] == '?';
-        char *name = ug_format("%.*s", (int)strlen(word) - optional, word);
-        if (optional || ug_names_find(&loaded, name) >= 0)
-            add_once(kernels, name);
-        else
-            ok = ug_fail_unknown(&d->error, what, name, &loaded) || ug_blame(d, field->key, &field->values[i]);
-        free(name);
-    }
+    const bool ok = ug_names_find(&loaded, name->text) >= 0 || ug_fail_unknown(&d->error, what, name->text, &loaded) ||
+                    ug_blame(d, key, name);
     free(what);
     ug_names_free(&loaded);
     return ok;
+}
+
+bool ug_lookup_kernels(const ug_loader *loader, ug_declaration *d, const ug_op *op, bool globs, ug_names *kernels)
+{
+    const ug_field *field = ug_field_of(d, "kernels");
+    for (int64_t i = 0; field && i < field->count; i++) {
+        const char *word = field->values[i].text;
+        const bool optional = *word && word[strlen(word) - 1] == '?', is_glob = strchr(word, '*') != NULL;
+        if (is_glob && !globs)
+            return ug_fail(&d->error, "%s takes kernels by name, not by a glob", d->name) ||
+                   ug_blame(d, field->key, &field->values[i]);
+        if (!optional && !is_glob && !ug_check_kernel(loader, d, op, field->key, &field->values[i]))
+            return false;
+        char *name = ug_format("%.*s", (int)strlen(word) - optional, word);
+        add_once(kernels, name);
+        free(name);
+    }
+    return true;
 }
 
 /* By form alone, since a suite may name GPUs that this build has never heard of. */

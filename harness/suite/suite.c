@@ -13,9 +13,13 @@ static const struct {
     bool (*declare)(ug_loader *loader, ug_declaration *d);
     const char *const *tables;
 } declarations[] = {
-    {"sweep", ug_declare_sweep}, {"same_bits", ug_declare_same_bits},
-    {"known", ug_declare_known}, {"train", ug_declare_train, (const char *const[]){"optimizer", "variants", NULL}},
+    {"sweep", ug_declare_sweep},
+    {"same_bits", ug_declare_same_bits},
+    {"known", ug_declare_known},
+    {"train", ug_declare_train, (const char *const[]){"optimizer", "variants", NULL}},
     {"layer", ug_declare_layer},
+    {"planted", ug_declare_planted},
+    {"assert_close", ug_declare_assert_close},
 };
 
 static bool check_place(const ug_loader *loader, ug_declaration *d, bool is_layer)
@@ -40,8 +44,7 @@ static int declare(lua_State *lua)
     if (ok)
         return is_layer ? ug_push_outputs(lua, loader->model) : 0;
     if (!d.placed) {
-        const int line =
-            ug_locate(loader->suite->text, ug_sandbox_line(lua), d.name, d.blamed_key.text, d.blamed_word.text);
+        const int line = ug_locate(loader->text, ug_sandbox_line(lua), d.name, d.blamed_key.text, d.blamed_word.text);
         ug_sandbox_place(lua, line, &d.error);
     }
     return ug_sandbox_stop(lua, &d.error);
@@ -57,6 +60,7 @@ static int run_suite(lua_State *lua)
     ug_set_models(lua);
     lua_register(lua, "hf_config", ug_lua_hf_config);
     lua_register(lua, "file", ug_lua_file);
+    lua_register(lua, "include", ug_lua_include);
     lua_register(lua, "normal", ug_lua_normal);
     for (int i = 0; i < UG_COUNT(declarations); i++) {
         lua_pushinteger(lua, i);
@@ -73,7 +77,7 @@ bool ug_suite_load(ug_suite *suite, const char *path, const ug_vocabulary *words
     if (!suite->text)
         return false;
     const char *name = ug_base_name(path);
-    ug_loader loader = {.suite = suite, .words = words, .path = path};
+    ug_loader loader = {.suite = suite, .words = words, .path = path, .text = suite->text};
     loader.sandbox = (ug_sandbox){.limits = limits, .name = name, .owner = &loader};
     loader.models_text = words->models_path ? ug_read_text(words->models_path, error) : NULL;
     const bool ok =
@@ -96,6 +100,12 @@ void ug_suite_free(ug_suite *suite)
         free(suite->known[i].glob);
         free(suite->known[i].reason);
         free(suite->known[i].place);
+        free(suite->known[i].twin);
+    }
+    for (int64_t i = 0; i < suite->num_tolerances; i++) {
+        free(suite->tolerances[i].name);
+        free(suite->tolerances[i].glob);
+        free(suite->tolerances[i].outputs);
     }
     for (int64_t i = 0; i < suite->num_lists; i++)
         ug_names_free(&suite->lists[i]);
@@ -106,6 +116,7 @@ void ug_suite_free(ug_suite *suite)
     free(suite->cases);
     free(suite->same_bits);
     free(suite->known);
+    free(suite->tolerances);
     free(suite->lists);
     *suite = (ug_suite){0};
 }

@@ -7,7 +7,7 @@
 /* One case, as one sweep asked for it. Sweeps may repeat a case. */
 typedef struct ug_suite_case {
     ug_case c;        /* checked, and its pattern fits; the suite owns `file` */
-    ug_names kernels; /* empty: every kernel loaded */
+    ug_names kernels; /* names or globs; empty: every kernel loaded */
     ug_names archs;   /* empty: any */
     bool timed;
 } ug_suite_case;
@@ -24,11 +24,20 @@ typedef struct ug_known {
     char *glob;
     char *reason;
     char *place; /* "edges.lua:12" */
+    char *twin;  /* if they are a planted fault's: the kernel without it */
 } ug_known;
+
+/* torch.testing.assert_close, for comparison, on the results whose id matches. */
+typedef struct ug_tolerance {
+    char *name;
+    char *glob;
+    char *outputs;     /* a glob too */
+    double atol, rtol; /* both NaN: PyTorch's defaults */
+} ug_tolerance;
 
 typedef struct ug_suite {
     char *text;
-    uint64_t configs_digest; /* of the values that hf_config gave; 0 if it was not called */
+    uint64_t configs_digest; /* of what hf_config and include gave; 0 if neither was called */
     ug_suite_case *cases;
     int64_t num_cases;
     ug_training *trainings;
@@ -37,6 +46,8 @@ typedef struct ug_suite {
     int64_t num_same_bits;
     ug_known *known;
     int64_t num_known;
+    ug_tolerance *tolerances;
+    int64_t num_tolerances;
     ug_names *lists; /* own the kernels, archs and files that the cases share */
     int64_t num_lists;
 } ug_suite;
@@ -45,7 +56,7 @@ typedef struct ug_suite {
 typedef struct ug_vocabulary {
     const ug_ops *ops;
     const ug_names *kernels; /* "OP/KERNEL", of every backend */
-    const char *models_path; /* the Lua file that returns the model presets */
+    const char *models_path; /* the Lua file that returns the model presets; the shipped suites lie beside it */
 } ug_vocabulary;
 
 bool ug_suite_load(ug_suite *suite, const char *path, const ug_vocabulary *words, ug_error *error);

@@ -127,7 +127,7 @@ static bool plan_kernels(sweep *s)
 {
     ug_suite *suite = s->loader->suite;
     ug_names *kernels = UG_PUSH(suite->lists, suite->num_lists);
-    const bool ok = ug_lookup_kernels(s->loader, s->d, s->op, kernels);
+    const bool ok = ug_lookup_kernels(s->loader, s->d, s->op, true, kernels);
     s->shared.kernels = *kernels;
     return ok;
 }

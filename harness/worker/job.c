@@ -35,6 +35,19 @@ static bool is_sound(const work *w)
     return w->outcome->faults[0] == '\0';
 }
 
+static void fail_check(work *w, const char *check, const char *format, ...) UG_PRINTF(3);
+
+static void fail_check(work *w, const char *check, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *fault = ug_vformat(format, arguments);
+    va_end(arguments);
+    UG_ADD_LINE(w->outcome->faults, "%s", fault);
+    UG_ADD_LINE(w->outcome->failed_checks, "%s", check);
+    free(fault);
+}
+
 /* Running out of memory excuses no fault that came before it. */
 static bool end(work *w, ug_ending ending, const char *context, const char *why)
 {
@@ -68,7 +81,7 @@ static void check_guards(work *w, const ug_buffer *buffer, const char *name)
     ug_label where;
     if (ug_buffer_breached(w->bench.device, buffer, &where)) {
         w->outcome->trespassed = true;
-        UG_ADD_LINE(w->outcome->faults, "it wrote %s %s", where.text, name);
+        fail_check(w, "guards", "it wrote %s %s", where.text, name);
     }
 }
 
@@ -92,11 +105,10 @@ static void check_untouched(work *w, int t)
     if (!w->guards_untouched || tensor->untouched == 0 || print_of_part(w, t, true) == w->untouched.of[t])
         return;
     if (tensor->untouched == ug_tensor_count(&tensor->shape))
-        UG_ADD_LINE(w->outcome->faults, "it wrote to %s, which these inputs must leave untouched", tensor->name);
+        fail_check(w, "untouched", "it wrote to %s, which these inputs must leave untouched", tensor->name);
     else
-        UG_ADD_LINE(w->outcome->faults,
-                    "it wrote to the last %lld elements of %s, which these inputs must leave untouched",
-                    (long long)tensor->untouched, tensor->name);
+        fail_check(w, "untouched", "it wrote to the last %lld elements of %s, which these inputs must leave untouched",
+                   (long long)tensor->untouched, tensor->name);
 }
 
 /* Fingerprints each tensor that is not overwritten, and says whether any guard has changed. */
@@ -142,8 +154,8 @@ static prints inspect(work *w)
             check_guards(w, &bench->slots[t].buffer, tensor->name);
         check_untouched(w, t);
         if (tensor->input && !tensor->absent && !tensor->overwritten && found.of[t] != bench->slots[t].fingerprint)
-            UG_ADD_LINE(w->outcome->faults, "it changed the input %s, and does not declare that it overwrites it",
-                        tensor->name);
+            fail_check(w, "inputs", "it changed the input %s, and does not declare that it overwrites it",
+                       tensor->name);
         if (tensor->input)
             found.of[t] = 0;
     }
@@ -171,12 +183,12 @@ static bool launch(work *w, const char *step, int poison, bool replay, prints *o
     return true;
 }
 
-static void compare(work *w, const prints *first, const prints *again, const char *complaint)
+static void compare(work *w, const prints *first, const prints *again, const char *check, const char *complaint)
 {
     const ug_job *job = w->bench.job;
     for (int t = 0; t < job->num_tensors; t++)
         if (first->of[t] != again->of[t] && !job->tensors[t].unrepeatable)
-            UG_ADD_LINE(w->outcome->faults, "%s %s", job->tensors[t].name, complaint);
+            fail_check(w, check, "%s %s", job->tensors[t].name, complaint);
 }
 
 /* False if there is no graph to replay. */
@@ -191,10 +203,10 @@ static bool capture(work *w)
     const bool captured = bench->device->capture(ug_bench_launch(bench), &error);
     if (captured && bench->status == UG_OK)
         return true;
-    UG_ADD_LINE(w->outcome->faults,
-                "it cannot be captured in a graph (%s): if it waits for the device, it must declare "
-                "UG_SYNCHRONISES",
-                captured ? bench->why.message : error.message);
+    fail_check(w, "graph",
+               "it cannot be captured in a graph (%s): if it waits for the device, it must declare "
+               "UG_SYNCHRONISES",
+               captured ? bench->why.message : error.message);
     bench->status = UG_OK;
     return false;
 }
@@ -232,8 +244,8 @@ static bool check_reseeded(work *w, int seed, const prints *judged)
     if (!launch(w, "the launch with another seed", UG_POISON, false, &other))
         return false;
     if (memcmp(judged, &other, sizeof other) == 0)
-        UG_ADD_LINE(w->outcome->faults, "it gave the same bits for another %s, so its draws would repeat at every step",
-                    w->bench.job->tensors[seed].name);
+        fail_check(w, "reseeded", "it gave the same bits for another %s, so its draws would repeat at every step",
+                   w->bench.job->tensors[seed].name);
     ug_bench_load_input(&w->bench, seed, w->files[UG_INPUT_FILE].data);
     note_inputs(w);
     strncat(w->outcome->checks, " reseeded", sizeof w->outcome->checks - strlen(w->outcome->checks) - 1);
@@ -262,7 +274,7 @@ static bool check(work *w, prints *judged)
 
     if (!is_sound(w) || !launch(w, "the third launch", UG_POISON, false, &again))
         return false;
-    compare(w, judged, &again,
+    compare(w, judged, &again, replay ? "graph" : "repeat",
             replay
                 ? "differs between a replayed graph and a launch on the same inputs: a race, work on another stream, "
                   "or device data read by the host"
@@ -270,7 +282,7 @@ static bool check(work *w, prints *judged)
     if (!is_sound(w) || !launch(w, "the fourth launch", UG_OTHER_POISON, false, &again))
         return false;
     compare(
-        w, judged, &again,
+        w, judged, &again, "poison",
         "changed when outputs, scratch and guards held other bytes beforehand: something is read or left unwritten, "
         "or there is a race");
     w->outcome->peak_bytes = ug_bench_peak_bytes(&w->bench);
@@ -304,7 +316,7 @@ static void time_it(work *w, const prints *judged)
         return;
     }
     const prints last = inspect(w);
-    compare(w, judged, &last, "of the last timed launch differs from the one that was judged");
+    compare(w, judged, &last, "repeat", "of the last timed launch differs from the one that was judged");
 }
 
 static bool set_up(work *w, const ug_device *device, const ug_kernel *kernel, const ug_job *job)

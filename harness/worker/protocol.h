@@ -91,13 +91,14 @@ typedef enum ug_ending {
 
 typedef struct ug_outcome {
     ug_ending ending;
-    char faults[8192];         /* why it did not run, or what the checks found: a line each */
-    char warnings[1024];       /* a line each */
-    char checks[UG_LIST_SIZE]; /* those that were applied */
-    bool trespassed;           /* it wrote in a guard */
-    bool exhausted;            /* an allocator of its own ran out of memory */
-    bool saved;                /* the outputs reached their file, whatever came after */
-    bool same_as_decoy;        /* every output had the same bits for the decoys */
+    char faults[8192];                /* why it did not run, or what the checks found: a line each */
+    char warnings[1024];              /* a line each */
+    char checks[UG_LIST_SIZE];        /* those that were applied */
+    char failed_checks[UG_LIST_SIZE]; /* a line each */
+    bool trespassed;                  /* it wrote in a guard */
+    bool exhausted;                   /* an allocator of its own ran out of memory */
+    bool saved;                       /* the outputs reached their file, whatever came after */
+    bool same_as_decoy;               /* every output had the same bits for the decoys */
     int64_t peak_bytes;
     ug_timings timings;
 } ug_outcome;

@@ -1,4 +1,4 @@
-/* The only place that asks which compiler this is. SIMT_HIP comes first, since nvcc can compile HIP too. */
+/* Picks the primitives for this compiler. SIMT_HIP comes first, since nvcc can compile HIP too. */
 #pragma once
 
 #if defined(SIMT_HIP)

@@ -143,6 +143,27 @@ def test_a_run_that_is_cut_short_resumes(ulpgate, triple, ending):
     assert len(ulpgate.results("report", "run.h5")) == 10
 
 
+def test_seeds_are_runs_of_their_own_and_resume(ulpgate, triple):
+    run = triple(sweep_of("honest", rows="{ 2, 3 }"))
+    ulpgate(*run, "--seed", 6, "--seeds", 2, "-o", "run.h5")
+    results = ulpgate.results(*run, "--seed", 5, "--seeds", 3, "-o", "run.h5", "--resume")
+    assert [(r["seed"], r["run"]) for r in results[::2]] == [(6, 0), (7, 1), (5, 2)]
+    for seed in 5, 6, 7:
+        own = [r for r in results if r["seed"] == seed]
+        assert digests(own) == digests(ulpgate.results(*run, "--seed", seed))
+        assert all(f"--seed {seed}" in r["replay"] for r in own)
+    assert "it had --seed 7" in ulpgate(*run, "--seed", 5, "--seeds", 2, "-o", "run.h5", "--resume", status=2).stderr
+
+
+def test_fail_fast_stops_after_the_first_bad_case_and_resumes(ulpgate, triple):
+    sweeps = sweep_of("honest", rows="1") + sweep_of("changes_input", "honest", rows="{ 2, 3 }")
+    run = [*triple(sweeps), "-o", "run.h5"]
+    results = ulpgate.results(*run, "--fail-fast", "--seeds", 2, status=1)
+    assert sorted(r["failed_checks"] for r in results) == ["", "", "inputs"]
+    assert "unfinished" in ulpgate("merge", "-o", "all.h5", "run.h5", status=2).stderr
+    assert len(ulpgate.results(*run, "--resume", status=1)) == 5
+
+
 def test_a_bad_output_path_is_found_before_the_work(ulpgate, triple):
     done = ulpgate(*triple(sweep_of("prints")), "-o", "no/such/run.h5", status=2)
     assert "no/such/run.h5" in done.stderr

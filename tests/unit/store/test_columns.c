@@ -3,9 +3,10 @@
 
 #include <stdlib.h>
 
-static const ug_table *const tables[] = {&ug_runs_table,      &ug_plugins_table, &ug_results_table, &ug_outputs_table,
-                                         &ug_bins_table,      &ug_samples_table, &ug_rounds_table,  &ug_steps_table,
-                                         &ug_gradients_table, &ug_marks_table};
+static const ug_table *const tables[] = {&ug_runs_table,    &ug_plugins_table,  &ug_results_table,
+                                         &ug_outputs_table, &ug_bins_table,     &ug_samples_table,
+                                         &ug_rounds_table,  &ug_steps_table,    &ug_gradients_table,
+                                         &ug_marks_table,   &ug_measures_table, &ug_tolerances_table};
 
 /* Every field takes eight bytes, the verdict with its padding, so a field with no column leaves a gap. */
 TEST(every_field_is_one_column)

@@ -21,6 +21,14 @@ TEST(known_records_its_place)
     assert_string_equal(suite->known->place, "s.lua:2");
 }
 
+TEST(planted_marks_each_kernel)
+{
+    const ug_suite *suite = load(ANY_SWEEP "planted { op = 'toy', kernels = { 'slow', 'absent?' }, twin = 'fast' }");
+    assert_int_equal(suite->num_known, 2);
+    assert_string_equal(suite->known[1].glob, "toy/*/absent");
+    assert_string_equal(suite->known[1].twin, "fast");
+}
+
 #define SAME "same_bits { op = 'toy', kernels = { 'fast', 'slow' }, "
 
 TEST(malformed_marks_are_refused)
@@ -39,6 +47,14 @@ TEST(malformed_marks_are_refused)
         {"known { id = '*',\nreson = 'x' }", "s.lua:2: unknown key 'reson'; did you mean 'reason'?"},
         {"known { reason = 'x',\nid = 'tyo/*' }", "s.lua:2: unknown op 'tyo'; did you mean 'toy'?"},
         {"while true do known { id = '*', reason = 'x' } end", "more than the limit of 10000 uses of known"},
+        {"same_bits { op = 'toy', kernels = { 'fast', 's*' } }", "same_bits takes kernels by name, not by a glob"},
+        {"planted { op = 'toy', kernels = 'slow' }", "s.lua:1: planted needs twin"},
+        {"planted { op = 'toy', kernels = 'slow',\ntwin = 'fsat' }", "s.lua:2: unknown toy kernel 'fsat'"},
+        {"planted { op = 'toy', kernels = 'slow', twin = 'slow' }", "slow cannot be its own twin"},
+        {"assert_close { atol = 1, rtol = 1 }", "assert_close needs name"},
+        {"assert_close { name = 'a', atol = 1 }", "takes both atol and rtol, or neither"},
+        {"assert_close { name = 'a', atol = 1,\nrtol = -1 }", "s.lua:2: rtol must be finite and not negative"},
+        {"assert_close { name = 'a', id = 'tyo/*' }", "unknown op 'tyo'"},
     };
     assert_all_refused(samples);
 }
@@ -48,6 +64,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(same_bits_keeps_optional_kernels),
         cmocka_unit_test(known_records_its_place),
+        cmocka_unit_test(planted_marks_each_kernel),
         cmocka_unit_test(malformed_marks_are_refused),
     };
     return cmocka_run_group_tests(tests, enter_suite_folder, leave_folder);
