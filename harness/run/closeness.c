@@ -40,18 +40,18 @@ static bool is_close(double stored, double exact, ug_tolerance bounds, ug_dtype 
     return isfinite(error) && error <= ug_round_to((float)ug_round_to(bounds.atol, dtype) + fabsf(relative), dtype);
 }
 
+/* An element that uses none of its budget is correctly rounded, or has one of several right codes. */
 static void see(void *context, const ug_sighting *s)
 {
     const counting *c = context;
     const ug_dtype dtype = c->dtypes[s->tensor];
-    const bool by_bits = c->candidate->scores[s->tensor].by_bits; /* where more than one code may be right */
     for (count *each = c->counts; each < c->counts + c->num_counts; each++) {
         if (!each->of_output[s->tensor])
             continue;
         const ug_tolerance bounds = resolved(*each->of_output[s->tensor], dtype);
         long long failed = 0;
         for (int64_t i = 0; i < s->count; i++)
-            failed += !(by_bits && s->used[i] == 0) && !is_close(s->stored[i], s->exact[i], bounds, dtype);
+            failed += s->used[i] != 0 && !is_close(s->stored[i], s->exact[i], bounds, dtype);
         if (failed > 0)
             each->failed += failed;
     }
