@@ -23,7 +23,7 @@ local faults = {
 -- Below 2^31 elements, these are their twins.
 local huge_faults = { rms_norm = { "rms_offset_i32" }, moe_dispatch = { "permute_offset_i32" } }
 
-local upstream = { "torch*", "liger*", "megatron*", "specforge*", "transformer_engine*", "fla*" }
+local upstream = { "torch*", "liger*", "megatron*", "specforge*", "transformer*", "fla*", "cublas*" }
 
 local function run_through(suite, faults_of, others)
   local plain_sweep = sweep
