@@ -3,6 +3,8 @@
 sweep { op = "domino_ce", rows = 9232, vocab = 248320, timed = false }
 sweep { op = "cross_entropy", rows = 16745, vocab = 128256, timed = false }
 sweep { op = "rms_norm", rows = 524289, hidden = 4096, timed = false }
+-- Here d_x has a pitch of 384, so only its offsets pass 2^31. That takes 12 GiB, and little judging.
+sweep { op = "rms_norm", rows = 5592407, hidden = 8, strides = "padded", timed = false }
 sweep { op = "add_rms_norm", rows = 524289, hidden = 4096, timed = false }
 sweep { op = "layer_norm", rows = 524289, hidden = 4096, timed = false }
 sweep { op = "swiglu", rows = 149798, width = 14336, timed = false }

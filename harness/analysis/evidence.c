@@ -1,4 +1,5 @@
-/* Both tables have two columns for each method: on the op's ordinary random inputs, and on all inputs. */
+/* Both tables have two columns for each method: on the op's ordinary random inputs, and on all inputs if there
+ * are others. */
 #include "analysis/evidence.h"
 
 #include "analysis/figures.h"
@@ -18,6 +19,7 @@ typedef struct method {
 typedef struct evidence {
     method methods[2 * (1 + MOST_TOLERANCES)];
     int num_methods;
+    bool has_other_inputs, has_tolerances;
     ug_groups cases;
     ug_sheet faults, alarms;
     char *headline;
@@ -52,10 +54,12 @@ static answer answer_of(const method *m, const ug_result *result)
 
 static void add_method(evidence *e, const char *tolerance)
 {
-    for (int i = 2; i < e->num_methods; i++)
-        if (ug_same_text(e->methods[i].tolerance, tolerance))
+    e->has_tolerances |= tolerance != NULL;
+    for (int i = 0; i < e->num_methods; i++)
+        if (e->methods[i].tolerance && ug_same_text(e->methods[i].tolerance, tolerance))
             return;
-    for (int random_only = 1; random_only >= 0 && e->num_methods < UG_COUNT(e->methods); random_only--)
+    for (int random_only = 1; random_only >= !e->has_other_inputs && e->num_methods < UG_COUNT(e->methods);
+         random_only--)
         e->methods[e->num_methods++] = (method){tolerance, random_only};
 }
 
@@ -217,6 +221,8 @@ static void tabulate_alarms(evidence *e, const ug_group *results)
 static evidence evidence_of(const ug_group *results)
 {
     evidence e = {0};
+    for (int64_t r = 0; r < results->count; r++)
+        e.has_other_inputs |= results->results[r]->default_inputs != 1;
     add_method(&e, NULL);
     for (int64_t r = 0; r < results->count; r++)
         for (int64_t i = 0; i < results->results[r]->num_tolerances; i++)
@@ -230,7 +236,7 @@ static evidence evidence_of(const ug_group *results)
         ug_groups_free(&faults);
     }
     ug_group_free(&planted);
-    if (e.num_methods > 2)
+    if (e.has_tolerances)
         tabulate_alarms(&e, results);
     return e;
 }
