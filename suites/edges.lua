@@ -543,6 +543,23 @@ for _, sequences in ipairs { 0, 7 } do
   }
 end
 
+include("parts/ladders.lua")
+
+-- Params that no 16-bit format holds, so that one which is passed or kept in T shows. A scale of 2 is no scale of 1.
+cross_entropy { rows = 6, vocab = 19, softcap = { 0, 2.3 }, logit_scale = 2, inputs = "normal" }
+head { rows = 6, hidden = 8, vocab = 19, softcap = { 0, 2.3 }, logit_scale = 2, inputs = "normal" }
+rms_norm { rows = 3, hidden = 256, offset = 0.3, inputs = "normal" }
+add_rms_norm { rows = 3, hidden = 256, offset = 0.3, inputs = "normal" }
+swiglu { rows = 3, width = 256, limit = 1.3, up_offset = 0.3, inputs = "normal" }
+mlp { rows = 8, hidden = 8, width = 24, limit = 1.3, up_offset = 0.3, inputs = "normal" }
+rope { tokens = 8, heads = 1, head_dim = 64, factor = 4.3, attention_factor = 1.207, inputs = angles }
+moe_mlp { tokens = 7, hidden = 8, ffn = 8, experts = 5, top_k = 2, scale = 0.3, inputs = "normal" }
+delta_rule { seq = 5, scale = 0.3 }
+
+-- Counts that 16 bits do not hold even when a block's threads share them, and more tokens than a block takes at once.
+cross_entropy { rows = 270001, vocab = 2, dtype = "bf16", inputs = "normal" }
+dispatch { tokens = 8300, hidden = 1, experts = 9, dtype = "bf16", inputs = "normal" }
+
 -- Defects of the kernels in `--plugin upstream`. docs/upstream.md has the smallest input of each.
 local function defect(kernels, cases, reason)
   for _, kernel in ipairs(kernels) do

@@ -5,7 +5,8 @@
  *      These are the outputs that the oracle judges.
  *   3. the same, launched directly. The bits must repeat.
  *   4. the same, over another poison. They must repeat again.
- *   5. for a kernel with its own generator, on another seed. The bits must change.
+ *   5. the same, over zeros, which a stale flag or count may take for an answer.
+ *   6. for a kernel with its own generator, on another seed. The bits must change.
  *
  * Guards, inputs and what must stay untouched are checked after each, and after the last timed launch. */
 #include "worker/job.h"
@@ -252,6 +253,17 @@ static bool check_reseeded(work *w, int seed, const prints *judged)
     return true;
 }
 
+static bool repeats_over(work *w, const char *step, int poison, const prints *judged)
+{
+    prints again;
+    if (!is_sound(w) || !launch(w, step, poison, false, &again))
+        return false;
+    compare(w, judged, &again, "poison",
+            "changed when outputs, scratch and guards held other bytes beforehand: something is read or left "
+            "unwritten, or there is a race");
+    return true;
+}
+
 static bool check(work *w, prints *judged)
 {
     prints decoy, again;
@@ -279,12 +291,9 @@ static bool check(work *w, prints *judged)
                 ? "differs between a replayed graph and a launch on the same inputs: a race, work on another stream, "
                   "or device data read by the host"
                 : "differs between two launches on the same inputs, and is not declared unrepeatable");
-    if (!is_sound(w) || !launch(w, "the fourth launch", UG_OTHER_POISON, false, &again))
+    if (!repeats_over(w, "the fourth launch", UG_OTHER_POISON, judged) ||
+        !repeats_over(w, "the fifth launch", 0, judged))
         return false;
-    compare(
-        w, judged, &again, "poison",
-        "changed when outputs, scratch and guards held other bytes beforehand: something is read or left unwritten, "
-        "or there is a race");
     w->outcome->peak_bytes = ug_bench_peak_bytes(&w->bench);
     for (int t = 0; is_sound(w) && t < w->bench.job->num_tensors; t++)
         if (w->bench.job->tensors[t].seeds && !check_reseeded(w, t, judged))

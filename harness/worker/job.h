@@ -1,4 +1,4 @@
-/* Takes one kernel through one case: four launches under the guards, then the timer. */
+/* Takes one kernel through one case: five launches under the guards, then the timer. */
 #ifndef UG_WORKER_JOB_H
 #define UG_WORKER_JOB_H
 

@@ -8,7 +8,6 @@
 namespace simt
 {
 
-/* Aligned, so that UBSan reports an address at which a GPU would fault. */
 template <int count>
 struct __attribute__((may_alias, aligned(4 * count))) AnyChunk {
     Chunk<count> chunk;
@@ -18,13 +17,13 @@ struct __attribute__((may_alias, aligned(4 * count))) AnyChunk {
 template <int count>
 SIMT_DEVICE Chunk<count> load_chunk(const void *from)
 {
-    return static_cast<const AnyChunk<count> *>(from)->chunk;
+    return static_cast<const AnyChunk<count> *>(checked_address<4 * count>(from))->chunk;
 }
 
 template <int count>
 SIMT_DEVICE void store_chunk(void *to, Chunk<count> chunk)
 {
-    *static_cast<AnyChunk<count> *>(to) = {chunk};
+    *static_cast<AnyChunk<count> *>(checked_address<4 * count>(to)) = {chunk};
 }
 
 /* Each hex digit of the selector names one of the 8 bytes of high:low. */

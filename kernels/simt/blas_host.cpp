@@ -111,6 +111,8 @@ ug_status multiply(ug_call *call, const Product &product)
 {
     if (const char *why = open())
         return call->stop(call, UG_FAILED, why);
+    if (product.out.data == product.a.data || product.out.data == product.b.data) /* here it would often work */
+        return call->stop(call, UG_FAILED, "a product is stored over one of its factors, which is a race on a GPU");
     if (product.format == Format::bf16)
         multiply_tiles<bf16>(product);
     else if (product.format == Format::f16)

@@ -18,6 +18,7 @@ namespace simt::emulator
 {
 
 Place place;
+static bool has_misaligned;
 
 namespace
 {
@@ -208,6 +209,7 @@ const char *run(Grid grid, int warp_size, uint64_t seed, void (*body)(void *), v
         return "no memory for a block's shared memory";
 
     place = {.grid = grid, .warp_size = warp_size, .block_idx = 0, .thread_idx = 0, .shared = shared.get()};
+    has_misaligned = false;
     thread_body = body;
     thread_closure = closure;
     Random random(seed);
@@ -220,8 +222,17 @@ const char *run(Grid grid, int warp_size, uint64_t seed, void (*body)(void *), v
             num_ready = 0; /* some fibers are stuck inside the kernel */
             return failure;
         }
+        if (has_misaligned)
+            return "a wide access has a misaligned address, at which a GPU would fault";
     }
     return nullptr;
+}
+
+void *misaligned()
+{
+    static Words spare;
+    has_misaligned = true;
+    return &spare;
 }
 
 void barrier(Site site)

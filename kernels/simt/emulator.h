@@ -26,6 +26,9 @@ struct Site {
  * text lasts until the next run. Runs from several host threads take turns. */
 const char *run(Grid grid, int warp_size, uint64_t seed, void (*body)(void *), void *closure);
 
+/* Fails the launch once its block ends, and gives aligned bytes to use in the meantime. */
+void *misaligned();
+
 void barrier(Site site);
 uint64_t shuffle_xor(uint64_t bits, int lane_mask, Site site);
 

@@ -88,6 +88,13 @@ SIMT_DEVICE V shuffle_xor(V value, int lane_mask)
     return __shfl_xor(value, lane_mask);
 }
 
+/* Only the host checks it. */
+template <size_t, class Void>
+SIMT_DEVICE Void *checked_address(Void *address)
+{
+    return address;
+}
+
 SIMT_DEVICE Words load_words(const void *from)
 {
     return *static_cast<const Words *>(from);

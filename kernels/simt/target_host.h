@@ -73,19 +73,25 @@ V shuffle_xor(V value, int lane_mask, emulator::Site site = {__builtin_FILE(), _
     return value;
 }
 
-/* These go through an aligned type, so that UBSan reports an address at which a GPU would fault. */
+/* The address of an access of so many bytes. */
+template <size_t bytes, class Void>
+Void *checked_address(Void *address)
+{
+    return reinterpret_cast<uintptr_t>(address) % bytes == 0 ? address : emulator::misaligned();
+}
+
 struct __attribute__((may_alias)) AnyWords {
     Words words;
 };
 
 inline Words load_words(const void *from)
 {
-    return static_cast<const AnyWords *>(from)->words;
+    return static_cast<const AnyWords *>(checked_address<sizeof(Words)>(from))->words;
 }
 
 inline void store_words(void *to, Words words)
 {
-    *static_cast<AnyWords *>(to) = {words};
+    *static_cast<AnyWords *>(checked_address<sizeof(Words)>(to)) = {words};
 }
 
 /* Starts to bring a line into the cache that all blocks share. Here it is a read, so that ASan checks the address. */

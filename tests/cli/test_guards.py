@@ -11,6 +11,7 @@ HOST = [
     ("writes_before", "fail", "it wrote 4 bytes before the start of y"),
     ("overruns_scratch", "fail", "at byte 0 past the end of its scratch"),
     ("reads_scratch", "fail", "y changed when outputs, scratch and guards held other bytes"),
+    ("trusts_stale_flag", "fail", "y changed when outputs, scratch and guards held other bytes"),
     ("reads_before", "fail", "y changed when outputs, scratch and guards held other bytes"),
     ("changes_input", "fail", "it changed the input x"),
     ("jitters", "fail", "y differs between two launches"),

@@ -111,10 +111,11 @@ THEN(writes_before, y[-1] = 0)
 THEN(writes_padding, y[cols_of(call)] = 3 * row_of(call, "x", 0)[cols_of(call)])
 THEN(overruns_scratch, ((char *)call->allocate(call, 100))[100] = 0)
 THEN(reads_scratch, y[0] = fmaxf(y[0], *(float *)call->allocate(call, 4)))
+THEN(trusts_stale_flag, y[0] = nudged(y[0], !*(int *)call->allocate(call, 4)))
 THEN(reads_before, y[0] = fmaxf(y[0], row_of(call, "x", 0)[-1]))
 THEN(changes_input, row_of(call, "x", 0)[0] = 0)
 THEN(jitters, y[0] = nudged(y[0], launches++ % 2))
-THEN(tires, y[0] = nudged(y[0], launches++ >= 4))
+THEN(tires, y[0] = nudged(y[0], launches++ >= 5))
 THEN(nudges, y[0] = nudged(y[0], true))
 THEN(crashes, raise(SIGSEGV))
 THEN(exits, exit(0))
@@ -160,7 +161,7 @@ THEN(makes_do_then_gives_up, is_greedy(call); return gives_up(call))
 THEN(writes_after_then_runs_out, y[rows_of(call) * cols_of(call)] = 0; if (launches++ == 1) return is_greedy(call))
 THEN(runs_out_late, if (launches++ == 2) return is_greedy(call))
 THEN(errs_then_runs_out, y[0] += 1; if (launches++ == 2) return is_greedy(call))
-THEN(errs_then_runs_out_when_timed, y[0] += 1; if (launches++ == 4) return is_greedy(call))
+THEN(errs_then_runs_out_when_timed, y[0] += 1; if (launches++ == 5) return is_greedy(call))
 
 /* For the tests of interruption: MISBEHAVING_STOP_AT names the `rows` at which it waits for ever; or, if
  * MISBEHAVING_GATE is set, only when it finds that file. */
@@ -188,6 +189,7 @@ static const ug_kernel *const kernels[] = {
     PLAIN(writes_padding),
     PLAIN(overruns_scratch),
     PLAIN(reads_scratch),
+    PLAIN(trusts_stale_flag),
     PLAIN(reads_before),
     PLAIN(changes_input),
     PLAIN(jitters),

@@ -127,6 +127,19 @@ TEST(launches_that_a_gpu_would_refuse_fail)
     assert_contains(emulate({1, 32}, 16, 0, nothing).c_str(), "32 or 64");
 }
 
+TEST(a_misaligned_wide_access_fails)
+{
+    alignas(Words) uint32_t memory[8] = {};
+    const auto fails = [](auto access) {
+        return emulate({1, 32}, 32, 0, access).find("misaligned") != std::string::npos;
+    };
+    assert_true(fails([&] { load_words(memory + 2); }));
+    assert_true(fails([&] { store_words(memory + 1, {}); }));
+    assert_true(fails([&] { load_chunk<2>(memory + 1); }));
+    assert_true(fails([&] { store_chunk<4>(memory + 2, {}); }));
+    assert_false(fails([&] { store_chunk<2>(memory + 2, load_chunk<2>(memory + 6)); }));
+}
+
 TEST(teams_of_every_size_reduce_twice_in_a_row)
 {
     for (int width : warp_sizes) {
@@ -154,6 +167,7 @@ int main()
         cmocka_unit_test(shared_memory_starts_as_nan_in_every_block),
         cmocka_unit_test(divergence_is_reported_and_the_next_launch_works),
         cmocka_unit_test(launches_that_a_gpu_would_refuse_fail),
+        cmocka_unit_test(a_misaligned_wide_access_fails),
         cmocka_unit_test(teams_of_every_size_reduce_twice_in_a_row),
     };
     return cmocka_run_group_tests(tests, nullptr, nullptr);
