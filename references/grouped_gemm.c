@@ -385,6 +385,20 @@ static void uneven(ug_inputs *in, const ug_case *c)
     grade(in, c, by_blocks);
 }
 
+static void faint(ug_inputs *in, const ug_case *c)
+{
+    share_rows(rows_of(in, c), RAGGED);
+    ug_fill_uniform(in, X, -0x1p-120, 0x1p-120);
+    ug_fill_normal(in, WEIGHT, 0, 0x1p30);
+    ug_fill_normal(in, D_Y, 0, 0x1p30);
+}
+
+static const char *unfit_for_faint(const ug_case *c)
+{
+    return c->dtype == UG_F16 || ug_int(c, ALIGN) % 128 ? "it is for the recipes: bf16 or f32, and an align of 128"
+                                                        : NULL;
+}
+
 static void zeros(ug_inputs *in, const ug_case *c)
 {
     fill_normal(in, c, RAGGED);
@@ -408,6 +422,7 @@ static const ug_pattern patterns[] = {
     {"sparse", "x and d_y have three terms a row, at tile edges", sparse},
     {"absorbed", "each sum's first term is 2^14 times the others, which a narrow accumulator loses", absorbed},
     {"uneven", "rows, columns and blocks of different sizes, so each needs its own scale", uneven},
+    {"faint", "x is so small that the factor which would scale it up overflows", faint, false, unfit_for_faint},
     {"zeros", "x is 0", zeros},
     {"isolated", "every second group is NaN, as are the empty ones' weights; the others must not see it", isolated},
     {0},

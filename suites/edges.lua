@@ -284,7 +284,7 @@ mxfp8 { rows = 33, cols = 160, format = "e5m2", scale_rule = { "up", "floor" } }
 mxfp8 { rows = 33, cols = 160, scale_rule = "floor" }
 mxfp8 { rows = 96, cols = 128, block_2d = true, direction = "both", inputs = { "peaks", "thresholds", "specials" } }
 mxfp8 { rows = 160, cols = 160, block_2d = true, direction = { "row", "col" }, swizzle = true, inputs = "peaks" }
-mxfp8 { rows = 129, cols = 416, scale_rule = { "up", "floor" }, dtype = "f32", inputs = "thresholds" }
+mxfp8 { rows = 129, cols = 448, scale_rule = { "up", "floor" }, dtype = "f32", inputs = "thresholds" }
 mxfp4 { rows = 33, cols = 160, scale_rule = "floor" }
 nvfp4 { rows = 48, cols = 80, block_2d = true, direction = "both", amax = true }
 nvfp4 { rows = 144, cols = 80, block_2d = true, direction = { "row", "col" }, swizzle = true, inputs = "peaks" }
@@ -410,7 +410,7 @@ grouped { groups = 2, rows = 32768, k = 1, n = 2, dtype = "bf16", inputs = "inte
 local scaled = { "normal", "uneven" }
 grouped { groups = 4, rows = 48, k = 32, n = 32, align = 16, dtype = "bf16" }
 grouped { groups = 3, rows = 64, k = 64, n = 32, align = 32, bias = true, inputs = scaled }
-grouped { groups = 2, rows = 128, k = 128, n = 128, align = 128, dtype = "bf16", inputs = "uneven" }
+grouped { groups = 2, rows = 128, k = 128, n = 128, align = 128, dtype = "bf16", inputs = { "uneven", "faint" } }
 
 local grouped_fp8 = sweeper("grouped_gemm_fp8")
 grouped_fp8 { groups = 5, rows = 6, k = 512, n = 128, dtype = "bf16", inputs = every_sharing }
@@ -544,6 +544,7 @@ for _, sequences in ipairs { 0, 7 } do
 end
 
 include("parts/ladders.lua")
+include("parts/one_odd.lua")
 
 -- Params that no 16-bit format holds, so that one which is passed or kept in T shows. A scale of 2 is no scale of 1.
 cross_entropy { rows = 6, vocab = 19, softcap = { 0, 2.3 }, logit_scale = 2, inputs = "normal" }
@@ -558,7 +559,7 @@ delta_rule { seq = 5, scale = 0.3 }
 
 -- Counts that 16 bits do not hold even when a block's threads share them, and more tokens than a block takes at once.
 cross_entropy { rows = 270001, vocab = 2, dtype = "bf16", inputs = "normal" }
-dispatch { tokens = 8300, hidden = 1, experts = 9, dtype = "bf16", inputs = "normal" }
+dispatch { tokens = { 8192, 8300 }, hidden = 1, experts = 9, dtype = "bf16", inputs = "normal" }
 
 -- Defects of the kernels in `--plugin upstream`. docs/upstream.md has the smallest input of each.
 local function defect(kernels, cases, reason)

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#define ONE_ODD "odd:" /* then a tensor's name */
 static const char *const stride_names[] = {[UG_DENSE] = "dense", [UG_PADDED] = "padded", [UG_ODD] = "odd", NULL};
 
 /* Far above any memory, and far enough below 2^63 that byte counts can be added and padded freely. */
@@ -236,6 +237,14 @@ bool ug_case_set_dtype(ug_case *c, const char *name, ug_error *error)
 
 bool ug_case_set_strides(ug_case *c, const char *name, ug_error *error)
 {
+    if (strncmp(name, ONE_ODD, strlen(ONE_ODD)) == 0) {
+        const int tensor = ug_find_tensor(c->op, name + strlen(ONE_ODD), error);
+        if (tensor >= 0) {
+            c->strides = UG_ONE_ODD;
+            c->odd_tensor = tensor;
+        }
+        return tensor >= 0;
+    }
     const int index = FIND_IN(stride_names, "strides", name, error);
     if (index >= 0)
         c->strides = (ug_strides)index;
@@ -295,7 +304,9 @@ char *ug_case_params(const ug_case *c)
         if (p->kind == UG_DIM || c->params[i] != p->fallback)
             ug_append(&text, ",", "%s=%s", p->name, ug_show_param(p, c->params[i]).text);
     }
-    if (c->strides != UG_DENSE)
+    if (c->strides == UG_ONE_ODD)
+        ug_append(&text, ",", "strides=" ONE_ODD "%s", c->op->tensors[c->odd_tensor].name);
+    else if (c->strides != UG_DENSE)
         ug_append(&text, ",", "strides=%s", stride_names[c->strides]);
     return text;
 }
@@ -362,6 +373,8 @@ int64_t ug_case_pitch(const ug_case *c, int tensor)
     const int64_t cols = ug_tensor_cols(&shape);
     if (shape.rank < 2 || c->strides == UG_DENSE)
         return cols;
+    if (c->strides == UG_ONE_ODD)
+        return cols + (tensor == c->odd_tensor);
     return c->strides == UG_PADDED ? ((cols + 63) / 64 + 1 + tensor) * 64 : cols + 1 + 2 * (int64_t)tensor;
 }
 

@@ -214,6 +214,7 @@ static bool read_file(sweep *s, ug_case *c, ug_error *error)
                      ug_dtype_name(saved.c.dtype));
     if (ok) {
         saved.c.strides = c->strides;
+        saved.c.odd_tensor = c->odd_tensor;
         *c = saved.c;
     }
     ug_saved_close(&saved);

@@ -10,21 +10,24 @@
 namespace simt
 {
 
-/* Starts to copy 16 aligned bytes into shared memory. The same thread may read them once it has waited. */
+/* Starts to copy 16 aligned bytes into shared memory. The same thread may read them once it has waited. Here they
+ * are NaN until then. */
 inline void start_copy(void *to, const void *from)
 {
-    store_words(to, load_words(from));
+    emulator::start_copy(checked_address<sizeof(Words)>(to), load_words(from));
 }
 
 /* Closes a group of this thread's copies. It may be empty. */
 inline void close_copies()
 {
+    emulator::close_copies();
 }
 
 /* Waits for all of this thread's groups but the newest `pending`. */
 template <int pending>
 void wait_for_copies()
 {
+    emulator::wait_for_copies(pending);
 }
 
 /* store_words, to global memory that will not be read while the cache could hold it. */

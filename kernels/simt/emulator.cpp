@@ -13,6 +13,7 @@
 #include <memory>
 #include <mutex>
 #include <numeric>
+#include <vector>
 
 namespace simt::emulator
 {
@@ -29,12 +30,20 @@ constexpr int poison = 0xff;                  /* a NaN in every float format */
 
 enum class Wait { end, barrier, shuffle };
 
+struct Copy {
+    void *to;
+    Words words;
+    int64_t group;
+};
+
 struct Thread {
     Fiber fiber;
     Site site;
     Wait wait;
     int lane_mask; /* of a shuffle */
     uint64_t offered, received;
+    std::vector<Copy> copies; /* under way */
+    int64_t closed_groups;
 };
 
 /* Fibers outlive a run: each loops, taking one thread of one block at a time. */
@@ -56,6 +65,7 @@ Thread &suspend(Wait wait, Site site)
 void serve()
 {
     for (;;) {
+        threads[place.thread_idx].copies.clear();
         thread_body(thread_closure);
         suspend(Wait::end, {"", 0});
     }
@@ -226,6 +236,27 @@ const char *run(Grid grid, int warp_size, uint64_t seed, void (*body)(void *), v
             return "a wide access has a misaligned address, at which a GPU would fault";
     }
     return nullptr;
+}
+
+void start_copy(void *to, Words words)
+{
+    Thread &self = threads[place.thread_idx];
+    std::memset(to, poison, sizeof words);
+    self.copies.push_back({to, words, self.closed_groups});
+}
+
+void close_copies()
+{
+    threads[place.thread_idx].closed_groups++;
+}
+
+void wait_for_copies(int pending)
+{
+    Thread &self = threads[place.thread_idx];
+    auto copy = self.copies.begin();
+    for (; copy != self.copies.end() && copy->group < self.closed_groups - pending; ++copy)
+        std::memcpy(copy->to, &copy->words, sizeof copy->words);
+    self.copies.erase(self.copies.begin(), copy);
 }
 
 void *misaligned()

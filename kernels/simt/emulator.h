@@ -29,6 +29,10 @@ const char *run(Grid grid, int warp_size, uint64_t seed, void (*body)(void *), v
 /* Fails the launch once its block ends, and gives aligned bytes to use in the meantime. */
 void *misaligned();
 
+void start_copy(void *to, Words words);
+void close_copies();
+void wait_for_copies(int pending);
+
 void barrier(Site site);
 uint64_t shuffle_xor(uint64_t bits, int lane_mask, Site site);
 

@@ -124,6 +124,13 @@ void fill_spread(ug_inputs *in, const ug_case *c)
     paint(&on, spread_motif);
 }
 
+void fill_unit(ug_inputs *in, const ug_case *c)
+{
+    const canvas on = start(in, c);
+    ug_fill_uniform(in, X, -1, 1);
+    put(&on, 0, 0, 1);
+}
+
 void fill_peaks(ug_inputs *in, const ug_case *c)
 {
     const canvas on = start(in, c);
@@ -171,7 +178,8 @@ void fill_between(ug_inputs *in, const ug_case *c)
 }
 
 /* A power of two changes at the largest code times a power of two, or under `floor` at a power of two. Binades come in
- * a scattered order that starts with the least scale's, so that a small tensor still reaches both ends. */
+ * a scattered order that starts with the least scale's, so that a small tensor still reaches both ends. Every second
+ * time round, the neighbours are further off: near the least scale, a ratio is subnormal and hides the nearest. */
 static motif threshold_motif(const canvas *on, int64_t turn)
 {
     const double largest = on->b.format->largest;
@@ -180,7 +188,9 @@ static motif threshold_motif(const canvas *on, int64_t turn)
     const int first = narrow ? 0 : ilogb(largest) - 127 - lowest;
     const double base = turn / 3 % 2 ? 1 : ldexp(largest, -ilogb(largest));
     const double at = ldexp(base, lowest + (int)((first + turn / 6 * 100) % binades));
-    const double amax = on->b.scheme == NVFP4 ? tie_at(on, UG_E4M3, turn, 6) : nudged(on, at, turn % 3 - 1);
+    const int64_t distance = turn / 6 / binades % 2 ? 16 : 1;
+    const double amax =
+        on->b.scheme == NVFP4 ? tie_at(on, UG_E4M3, turn, 6) : nudged(on, at, (turn % 3 - 1) * distance);
     return (motif){amax, amax};
 }
 
@@ -223,9 +233,9 @@ enum { MOTIFS_WITHOUT_INFINITY = 6 };
 static motif special_motif(const canvas *on, int64_t turn)
 {
     const double tiny = least_normal_of(on->c->dtype), most = largest_of(on->c->dtype);
-    const motif motifs[] = {{NAN, 1},     {0, 0},        {3, 1},       {tiny / 2, tiny / 2}, {NAN, NAN},
-                            {0x1p-20, 0}, {INFINITY, 1}, {most, most}, {INFINITY, NAN},      {INFINITY, INFINITY},
-                            {most, 1}};
+    const motif motifs[] = {{NAN, 1},     {0, 0},          {3, 1},       {tiny / 2, tiny / 2}, {NAN, NAN},
+                            {0x1p-20, 0}, {INFINITY, 1},   {most, most}, {INFINITY, NAN},      {INFINITY, INFINITY},
+                            {most, 1},    {INFINITY, most}};
     return motifs[turn % UG_COUNT(motifs)];
 }
 

@@ -6,6 +6,7 @@
 
 void fill_normal(ug_inputs *in, const ug_case *c);
 void fill_spread(ug_inputs *in, const ug_case *c);
+void fill_unit(ug_inputs *in, const ug_case *c);
 void fill_peaks(ug_inputs *in, const ug_case *c);
 void fill_ties(ug_inputs *in, const ug_case *c);
 void fill_thresholds(ug_inputs *in, const ug_case *c);
@@ -26,6 +27,7 @@ const char *unfit_without_noop(const ug_case *c);
 #define QUANTIZER_PATTERNS \
     {"normal", "x of deviation 1", fill_normal, true}, \
     {"spread", "blocks whose sizes range over 2^24", fill_spread, false, unfit_under_rht}, \
+    {"unit", "an amax of exactly 1, which also stands in for a missing one", fill_unit, false, unfit_under_rht}, \
     {"peaks", "an amax of either sign at each place of a block; the tensor's is last, and negative", \
      fill_peaks, false, unfit_under_rht}, \
     {"ties", "at a scale of 1: every code, every midpoint between two, and its neighbours in T", \

@@ -14,7 +14,7 @@ from pathlib import Path
 SHARED = {"simt/numbers.h", "simt/span.h", "simt/team.h"}  # the rest of simt/ is the emulator's side
 NOT_CODE = re.compile(r'/\*.*?\*/|"(?:\\.|[^"\\\n])*"|^#.*?$', re.DOTALL | re.MULTILINE)
 COMPILE_TIME = re.compile(r"\b(constexpr|static_assert|template|using|enum|alignas|decltype|operator)\b")
-ARRAY = re.compile(r"\s*(?!return|else)(const )?[\w:]+(<.*>)? \*?\w+\[")
+ARRAY = re.compile(r"\s*(?!return|else)(const )?[\w:]+(<.*>)? \*?\w+\[|.*\(&\w+\)\[")
 FLOAT = re.compile(r"(?<![\w.])(0x[\da-f.]+p-?\d+|\d+\.\d*(e-?\d+)?)f\b")
 
 

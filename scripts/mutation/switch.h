@@ -53,7 +53,7 @@ constexpr int64_t floor_div(int64_t a, int64_t b)
 }
 
 /* To the precision of the cases' dtype, but with the range of f32. */
-__attribute__((noinline)) inline float rounded(int mutant, float x)
+inline float rounded(int mutant, float x)
 {
     if (dropped_bits == 0 || !on(mutant) || !std::isfinite(x))
         return x;
@@ -72,11 +72,11 @@ constexpr void narrow_sum(int mutant, V &sum)
     }
 }
 
-/* So that the store which follows rounds toward zero. Inlined in some loops, GCC 12.2 drops the mask. */
+/* So that the store which follows rounds toward zero. */
 template <class T>
-__attribute__((noinline)) float chopped(int mutant, float x)
+float chopped(int mutant, float x)
 {
-    constexpr uint32_t step = std::is_same_v<T, simt::bf16> ? 1 << 16 : 1 << 13;
+    const volatile uint32_t step = std::is_same_v<T, simt::bf16> ? 1 << 16 : 1 << 13; /* or GCC 12.2 drops the mask */
     if (std::is_same_v<T, float> || !on(mutant) || std::isnan(x))
         return x;
     return std::bit_cast<float>(std::bit_cast<uint32_t>(x) & -step);

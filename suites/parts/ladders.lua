@@ -1,6 +1,6 @@
 -- Part of edges.lua. Each dim in turn climbs a ladder while the others stay small and aligned, so that whatever a
--- kernel's tile is, some case is one short of it, fills it exactly, and takes two or three of it.
-local rungs = { 7, 15, 16, 24, 31, 48, 63, 64, 96, 127, 192, 255, 384, 511, 1023, 1536, 2047, 3072, 8191 }
+-- kernel's tile is, some case is one short of it, fills it exactly, is one over, and takes two or three of it.
+local rungs = { 7, 15, 16, 17, 24, 31, 48, 63, 64, 65, 96, 127, 192, 255, 384, 511, 1023, 1536, 2047, 3072, 8191 }
 local dtypes = { "bf16", "f32", "bf16", "f16" }
 
 -- `tops` has the highest rung for each dim. A dim in `blocks` counts blocks of that size, from 3 up.
@@ -11,7 +11,7 @@ local function ladder(op, base, tops, blocks)
     for _, rung in ipairs(block and { 3, table.unpack(rungs) } or rungs) do
       if rung <= top then
         turn = turn + 1
-        local case = { op = op, timed = false, dtype = dtypes[turn % #dtypes + 1] }
+        local case = { op = op, timed = false, strides = { "dense", "padded" }, dtype = dtypes[turn % #dtypes + 1] }
         for key, value in pairs(base) do
           case[key] = value
         end
@@ -34,7 +34,7 @@ end
 ladder("swiglu_mlp", { rows = 8, hidden = 8, width = 8 }, { rows = 127, hidden = 127, width = 127 })
 ladder("rope", { tokens = 2, heads = 2, head_dim = 128 }, { tokens = 31, heads = 127 })
 ladder("rope", { tokens = 2, heads = 2, strides = "padded" }, { head_dim = 127 }, { head_dim = 2 })
-ladder("adamw", {}, { n = 3072 })
+ladder("adamw", { strides = "dense" }, { n = 3072 })
 ladder("add", { rows = 2, hidden = 16 }, { rows = 31, hidden = 2047 })
 ladder("embedding", { rows = 8, bag = 2, vocab = 5, hidden = 8 }, { rows = 127, hidden = 127 })
 ladder("newton_schulz", { rows = 16, cols = 16, steps = 1, dtype = "bf16" }, { rows = 127, cols = 127 })
@@ -44,8 +44,9 @@ for _, scaling in ipairs { "current", "1x128" } do
 end
 for op, block in pairs { mxfp8_quantize = 32, mxfp4_quantize = 32, nvfp4_quantize = 16 } do
   local blocks = { rows = block, cols = block }
+  local swizzled = { rows = 160, cols = 160, direction = "both", swizzle = true, strides = "dense" } -- past a tile
   ladder(op, { cols = 64 }, { rows = 255 })
-  ladder(op, { rows = block, cols = block, direction = "both", swizzle = true }, { rows = 31, cols = 31 }, blocks)
+  ladder(op, swizzled, { rows = 31, cols = 31 }, blocks)
 end
 ladder("dequantize", { rows = 16, cols = 16, scheme = "fp8", direction = { "row", "col" } }, { rows = 127, cols = 127 })
 ladder("dequantize", { rows = 3, scheme = { "mxfp8", "nvfp4" }, swizzle = true }, { cols = 31 }, { cols = 32 })

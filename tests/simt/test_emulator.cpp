@@ -1,5 +1,6 @@
 /* The emulator runs right kernels right, and shows up wrong ones. */
 #include "emulated.h"
+#include "simt/async.h"
 
 using namespace simt;
 
@@ -140,6 +141,25 @@ TEST(a_misaligned_wide_access_fails)
     assert_false(fails([&] { store_chunk<2>(memory + 2, load_chunk<2>(memory + 6)); }));
 }
 
+TEST(a_copy_arrives_only_when_it_is_waited_for)
+{
+    const Words from[2] = {{{1}}, {{2}}};
+    int right = 0;
+    run({2, 32, 64 * sizeof(Words)}, 32, 0, [&] {
+        Words *to = static_cast<Words *>(shared_memory()) + 2 * thread_idx();
+        for (int i = 0; i < 2; i++) {
+            to[i] = {};
+            start_copy(to + i, from + i);
+            close_copies();
+        }
+        wait_for_copies<1>();
+        const bool only_first = to[0].at[0] == 1 && to[1].at[0] == UINT32_MAX;
+        wait_for_copies<0>();
+        right += only_first && to[1].at[0] == 2;
+    });
+    assert_int_equal(right, 64);
+}
+
 TEST(teams_of_every_size_reduce_twice_in_a_row)
 {
     for (int width : warp_sizes) {
@@ -168,6 +188,7 @@ int main()
         cmocka_unit_test(divergence_is_reported_and_the_next_launch_works),
         cmocka_unit_test(launches_that_a_gpu_would_refuse_fail),
         cmocka_unit_test(a_misaligned_wide_access_fails),
+        cmocka_unit_test(a_copy_arrives_only_when_it_is_waited_for),
         cmocka_unit_test(teams_of_every_size_reduce_twice_in_a_row),
     };
     return cmocka_run_group_tests(tests, nullptr, nullptr);

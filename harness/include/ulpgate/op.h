@@ -17,11 +17,12 @@ typedef struct ug_pattern ug_pattern;
 typedef struct ug_inputs ug_inputs;
 typedef struct ug_ref ug_ref;
 
-/* How a kernel's buffers lay out rows. Under the last two, every matrix has a pitch of its own. */
+/* How a kernel's buffers lay out rows. Under the middle two, every matrix has a pitch of its own. */
 typedef enum ug_strides {
     UG_DENSE,
     UG_PADDED, /* rows start on multiples of 64 elements */
-    UG_ODD     /* rows are an odd number of elements longer than their contents */
+    UG_ODD,    /* rows are an odd number of elements longer than their contents */
+    UG_ONE_ODD /* those of `odd_tensor` are one element longer, and the others are dense */
 } ug_strides;
 
 /* An op with params, a dtype and inputs. A plain value: it owns nothing. */
@@ -32,6 +33,7 @@ typedef struct ug_case {
     const ug_pattern *pattern;    /* NULL if the inputs are saved tensors */
     const char *file;             /* where those are saved */
     double params[UG_MAX_PARAMS]; /* a choice is its index, and a bool is 0 or 1 */
+    int odd_tensor;
 } ug_case;
 
 static inline int64_t ug_int(const ug_case *c, int param)
