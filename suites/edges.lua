@@ -561,6 +561,9 @@ delta_rule { seq = 5, scale = 0.3 }
 cross_entropy { rows = 270001, vocab = 2, dtype = "bf16", inputs = "normal" }
 dispatch { tokens = { 8192, 8300 }, hidden = 1, experts = 9, dtype = "bf16", inputs = "normal" }
 
+-- A sum of partial sums whose last round has a single term, for parts of 16 rows and rounds of 1024 or 1088.
+rms_norm { rows = { 16 * 1024 + 1, 16 * 1088 + 1 }, hidden = 3, dtype = "bf16", inputs = "sparse_rows" }
+
 -- Defects of the kernels in `--plugin upstream`. docs/upstream.md has the smallest input of each.
 local function defect(kernels, cases, reason)
   for _, kernel in ipairs(kernels) do

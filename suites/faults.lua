@@ -1,7 +1,7 @@
 -- plugin: faulty
 -- 32 faults of public kernels and their correct twins, through the cases of edges.lua and huge.lua, with
 -- torch.testing.assert_close beside each verdict. `--plugin upstream` adds the kernels that people train with, for the
--- false alarms. docs/evidence.md has the figures, and where each fault and tolerance comes from.
+-- false alarms. docs/evidence.md has the figures.
 local faults = {
   cross_entropy = {
     "ce_target_rounded_early", "ce_upstream_first_row", "ce_mean_counts_ignored", "ce_neginf_first_tile",

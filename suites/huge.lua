@@ -5,8 +5,6 @@ sweep { op = "cross_entropy", rows = 16745, vocab = 128256, timed = false }
 sweep { op = "rms_norm", rows = 524289, hidden = 4096, timed = false }
 -- Here d_x has a pitch of 384, so only its offsets pass 2^31. That takes 12 GiB, and little judging.
 sweep { op = "rms_norm", rows = 5592407, hidden = 8, strides = "padded", timed = false }
--- So many rows that the sums of d_weight's partial sums take a second round.
-sweep { op = "rms_norm", rows = 4800000, hidden = 1, dtype = "f32", inputs = "integers", timed = false }
 sweep { op = "add_rms_norm", rows = 524289, hidden = 4096, timed = false }
 sweep { op = "layer_norm", rows = 524289, hidden = 4096, timed = false }
 sweep { op = "swiglu", rows = 149798, width = 14336, timed = false }

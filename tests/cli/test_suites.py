@@ -97,7 +97,7 @@ def test_kernels_and_harness_are_clean_under_sanitizers(sanitized):
 def test_huge_cases_pass_the_32_bit_limit(ulpgate):
     ids = ulpgate("list", "cases", "huge", *HOST).stdout.split()
     assert len({id.split("/")[0] for id in ids}) == len(ulpgate("list", "ops").stdout.splitlines())
-    for id in (id for id in ids if not id.startswith("rms_norm/") or "hidden=4096" in id):
+    for id in (id for id in ids if "strides=" not in id):
         values = (param.split("=")[1] for param in id.split("/")[2].split(","))
         assert math.prod(int(value) for value in values if value.isdigit() and int(value) > 0) > 2**31
 
