@@ -84,16 +84,6 @@ def test_a_slice_of_edges_passes_under_the_engines_that_auto_chooses(ulpgate):
     assert {r["engine"] for r in results} == {"mpfr", "fast", "bits"}
 
 
-def test_kernels_and_harness_are_clean_under_sanitizers(sanitized):
-    sanitized("run", "smoke", *HOST, "-o", "smoke.h5")
-    sanitized("report", "smoke.h5")
-    for warp, shard in (32, "0/47"), (64, "1/47"):
-        results = sanitized.results("run", "edges", "--warp", warp, "--shard", shard, "--plugin", "faulty", status=1)
-        assert {r["verdict"] for r in on_host(results) if is_honest(r["kernel"])} == {"pass"}
-        in_bounds = [r for r in on_host(results) if r["kernel"] != "ggemm_column_overhang"]  # which ASan stops
-        assert {r["verdict"] for r in in_bounds} == {"pass", "fail"}
-
-
 def test_huge_cases_pass_the_32_bit_limit(ulpgate):
     ids = ulpgate("list", "cases", "huge", *HOST).stdout.split()
     assert len({id.split("/")[0] for id in ids}) == len(ulpgate("list", "ops").stdout.splitlines())

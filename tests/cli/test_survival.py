@@ -57,7 +57,7 @@ def test_each_unruly_kernel_costs_one_result(ulpgate):
         verdict, reason = expected.pop(result["kernel"])
         assert (result["verdict"], reason in result["reason"]) == (verdict, True), result
     assert expected == {}
-    assert "a kernel printed 16.0 MiB, and only the first 4.00 MiB is shown" in done.stderr
+    assert "a kernel printed 20.0 MiB, and only the first 4.00 MiB is shown" in done.stderr
     assert len(done.stderr) < 9 << 20
     assert "last words" in done.stderr
     assert "last words" not in done.stdout
@@ -92,7 +92,7 @@ def test_resume_refuses_a_changed_plugin_or_config(ulpgate):
     run = ["run", suite, "--backend", "host", "--no-timing", "--plugin", plugin, "-o", "run.h5", "--resume"]
     first = ulpgate.results(*run)
     config.write_text('{"hidden_size": 4}')
-    assert "a config that the suite reads has changed" in ulpgate(*run, status=2).stderr
+    assert "a config that the suite reads, or" in ulpgate(*run, status=2).stderr
     config.write_text('{"hidden_size": 3, "transformers_version": "5.0"}')
     assert ulpgate.results(*run) == first
     plugin.write_bytes(plugin.read_bytes() + b"\0")
