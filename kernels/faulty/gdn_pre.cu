@@ -196,6 +196,7 @@ void run_gates_backward(Call &call, const Front &f)
             const int64_t from = f.outer_row(row);
             const double beta = logistic(f.x.get(row, f.b_start + head)), p = f.pre_decay(row, head);
             const double d_g = f.g.get(from, head), softplus = f.softplus(p);
+            /* NOLINTNEXTLINE(misc-redundant-expression): the fault is this inf / inf */
             const double d_a = d_g * rate * (softplus == INFINITY ? softplus / softplus : logistic(p));
             d_x.put(row, f.b_start + head, f.beta.get(from, head) * beta * (1 - beta));
             d_x.put(row, f.b_start + f.value_heads + head, d_a);

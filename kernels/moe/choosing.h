@@ -114,6 +114,7 @@ void choose(Router router, Matrix<T> logits, Matrix<T> probs, Matrix<uint8_t> ma
     if (router.top_groups < router.groups)
         close_groups(router, team, keys, token.experts);
 
+    /* NOLINTNEXTLINE(misc-redundant-expression): a NaN differs from itself */
     const auto standing_of = [keys](int e) { return keys[e] == keys[e] ? standing(keys[e], e) : 0; };
     uint64_t bar = UINT64_MAX; /* the last that is chosen */
     for (int round = 0; round < router.top_k; round++) {
