@@ -88,10 +88,12 @@ file(GLOB all_kernels RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS */*
 set(all_faulty ${all_kernels})
 list(FILTER all_kernels EXCLUDE REGEX "^faulty/")
 list(FILTER all_faulty INCLUDE REGEX "^faulty/")
+# These need no more of Hopper than simt/squares.h, so the host builds them too.
+set(emulated_kernels gdn/delta_rule_sm90.cu)
 foreach(prefix kernels faulty)
   set(portable_${prefix} ${all_${prefix}})
   list(FILTER portable_${prefix} EXCLUDE REGEX "_sm[0-9]+\\.cu$")
-  simt_host_plugin(${prefix} ${portable_${prefix}})
+  simt_host_plugin(${prefix} ${portable_${prefix}} ${emulated_${prefix}})
   if(ULPGATE_CUDA)
     simt_cuda_plugin(${prefix})
   endif()

@@ -4,7 +4,7 @@
  * each token's delta and m = D'k in scratch. With those known the rows are independent too, and a pass by rows takes
  * the sums across the columns. It needs S and D together, so it keeps S every `segment` tokens and recomputes between.
  */
-#include "simt/simt.h"
+#include "gdn/rule_params.h"
 
 namespace gdn
 {
@@ -18,13 +18,6 @@ constexpr int per_thread = 8, widest_team = 32, block_threads = 64, segment = 32
 
 struct Line {
     float at[per_thread] = {};
-};
-
-struct Shape {
-    int64_t seq, heads, sequences;
-    int key_dim, value_dim;
-    float scale;
-    const int32_t *cu_seqlens;
 };
 
 /* A matrix of the case's dtype. That is chosen at run time, since the steps wait on each other and not on a branch. */
@@ -50,7 +43,7 @@ struct Rows {
 };
 
 struct Inputs {
-    Shape shape;
+    RuleParams shape;
     Rows query, key, value, d_y;
     Matrix<float> beta, g, initial_state, d_final_state;
 };
@@ -61,7 +54,7 @@ struct Place {
     bool live; /* the line exists */
     int64_t head, sequence, begin, end;
 
-    SIMT_DEVICE Place(const Shape &shape, int size, int lines) : team_size(size), rank(thread_idx() % size)
+    SIMT_DEVICE Place(const RuleParams &shape, int size, int lines) : team_size(size), rank(thread_idx() % size)
     {
         const int per_block = block_threads / size, blocks = (lines + per_block - 1) / per_block;
         line = int(block_idx() % blocks) * per_block + thread_idx() / size;
@@ -135,23 +128,23 @@ SIMT_DEVICE Line plus(Line x, float factor, const Line &other)
     return x;
 }
 
-SIMT_DEVICE int64_t first_state_row(const Shape &shape, const Place &at)
+SIMT_DEVICE int64_t first_state_row(const RuleParams &shape, const Place &at)
 {
     return (at.sequence * shape.heads + at.head) * shape.key_dim;
 }
 
-SIMT_DEVICE Line load_column(const Shape &shape, const Place &at, Matrix<float> states)
+SIMT_DEVICE Line load_column(const RuleParams &shape, const Place &at, Matrix<float> states)
 {
     return states.data ? at.load(states[first_state_row(shape, at)] + at.line, shape.key_dim, states.pitch) : Line{};
 }
 
-SIMT_DEVICE void store_column(const Shape &shape, const Place &at, Matrix<float> states, const Line &x)
+SIMT_DEVICE void store_column(const RuleParams &shape, const Place &at, Matrix<float> states, const Line &x)
 {
     if (states.data)
         at.store(states[first_state_row(shape, at)] + at.line, shape.key_dim, states.pitch, x);
 }
 
-SIMT_DEVICE Line load_row(const Shape &shape, const Place &at, Matrix<float> states)
+SIMT_DEVICE Line load_row(const RuleParams &shape, const Place &at, Matrix<float> states)
 {
     return states.data && at.live ? at.load(states[first_state_row(shape, at) + at.line], shape.value_dim) : Line{};
 }
@@ -160,7 +153,7 @@ SIMT_DEVICE Line load_row(const Shape &shape, const Place &at, Matrix<float> sta
 SIMT_KERNEL(block_threads)
 void columns_forward(Inputs in, int team_size, Rows y, Matrix<float> final_state, Matrix<float> deltas)
 {
-    const Shape &shape = in.shape;
+    const RuleParams &shape = in.shape;
     const Place at(shape, team_size, shape.value_dim);
     Line state = load_column(shape, at, in.initial_state);
     for (int64_t token = at.begin; token < at.end; token++) {
@@ -183,7 +176,7 @@ void columns_forward(Inputs in, int team_size, Rows y, Matrix<float> final_state
 SIMT_KERNEL(block_threads)
 void columns_backward(Inputs in, int team_size, Rows d_value, Matrix<float> d_initial_state, Matrix<float> ms)
 {
-    const Shape &shape = in.shape;
+    const RuleParams &shape = in.shape;
     const Place at(shape, team_size, shape.value_dim);
     Line gradient = load_column(shape, at, in.d_final_state);
     for (int64_t token = at.end - 1; token >= at.begin; token--) {
@@ -242,7 +235,7 @@ SIMT_DEVICE Line retreat(const Inputs &in, const Scratch &scratch, const Place &
 SIMT_KERNEL(block_threads)
 void rows_backward(Inputs in, int team_size, Scratch scratch, Rows d_query, Rows d_key)
 {
-    const Shape &shape = in.shape;
+    const RuleParams &shape = in.shape;
     const Place at(shape, team_size, shape.key_dim);
     const int64_t segments = (at.end - at.begin + segment - 1) / segment, first_slot = at.begin / segment + at.sequence;
     const auto checkpoint = [&](int64_t part) {
@@ -282,11 +275,6 @@ SIMT_KERNEL(block_threads) void sum_gates(Scratch scratch, int team_size, Matrix
     }
 }
 
-Matrix<float> optional(Call &call, const char *name)
-{
-    return call.has(name) ? call.matrix<float>(name) : Matrix<float>{};
-}
-
 Rows rows_of(Call &call, const char *name)
 {
     Rows rows = {};
@@ -304,16 +292,7 @@ Rows rows_of(Call &call, const char *name)
 
 Inputs inputs_of(Call &call)
 {
-    const bool packed = call.has("cu_seqlens");
-    const int key_dim = int(call.integer("key_dim"));
-    const Shape shape = {call.integer("seq"),
-                         call.integer("heads"),
-                         call.integer(packed ? "sequences" : "batch"),
-                         key_dim,
-                         int(call.integer("value_dim")),
-                         call.real("scale") != 0 ? call.real("scale") : float(1 / std::sqrt(double(key_dim))),
-                         packed ? call.data<int32_t>("cu_seqlens") : nullptr};
-    return {shape,
+    return {RuleParams(call),
             rows_of(call, "query"),
             rows_of(call, "key"),
             rows_of(call, "value"),
@@ -329,7 +308,7 @@ Teams teams_for(int length)
     return Teams::of(ceil_div(length, per_thread), widest_team, block_threads);
 }
 
-Grid grid_of(const Shape &shape, Teams teams, int lines)
+Grid grid_of(const RuleParams &shape, Teams teams, int lines)
 {
     return {shape.sequences * shape.heads * ceil_div(lines, teams.per_block), block_threads};
 }
@@ -358,7 +337,7 @@ void backward(Call &call)
     if (!call.has("d_y"))
         return;
     const Inputs in = inputs_of(call);
-    const Shape &shape = in.shape;
+    const RuleParams &shape = in.shape;
     const int64_t rows = in.g.rows * shape.heads, slots = in.g.rows / segment + shape.sequences;
     const Scratch scratch = {scratch_rows(call, rows, shape.value_dim), scratch_rows(call, rows, shape.value_dim),
                              scratch_rows(call, rows, shape.key_dim),

@@ -165,7 +165,7 @@ class Head
 
 void prepare(Call &call)
 {
-    in_16_bits(call, "x", [&]<class T>(T) {
+    call.dispatch_16_bits("x", [&]<class T>(T) {
         require_fit<T>(call, {"x", "weight", "d_x", "d_weight"});
         const Matrix<T> d_weight = call.matrix<T>("d_weight");
         if (d_weight.cols < box_side || d_weight.pitch != d_weight.cols)
@@ -177,7 +177,7 @@ void prepare(Call &call)
 
 void fused(Call &call)
 {
-    in_16_bits(call, "x", [&]<class T>(T) {
+    call.dispatch_16_bits("x", [&]<class T>(T) {
         with_cross_entropy(call, Pass::fused, Matrix<T>{}, [&](const auto &loss) { Head(call, loss).run(); });
     });
 }

@@ -54,12 +54,14 @@ namespace
 
 void prepare(Call &call)
 {
-    in_16_bits(call, "y", [&]<class T>(T) { require_fit<T>(call, {"x", "weight", "y", "d_x", "d_weight", "d_y"}); });
+    call.dispatch_16_bits("y", [&]<class T>(T) {
+        require_fit<T>(call, {"x", "weight", "y", "d_x", "d_weight", "d_y"});
+    });
 }
 
 void forward(Call &call)
 {
-    in_16_bits(call, "y", [&]<class T>(T) {
+    call.dispatch_16_bits("y", [&]<class T>(T) {
         TensorCoreGemm<T>::y(call, groups_of(call), call.matrix<T>("y"), call.matrix<T>("x"), call.matrix<T>("weight"),
                              call.has("bias") ? call.matrix<T>("bias") : Matrix<T>{});
     });
@@ -67,7 +69,7 @@ void forward(Call &call)
 
 void backward(Call &call)
 {
-    in_16_bits(call, "y", [&]<class T>(T) {
+    call.dispatch_16_bits("y", [&]<class T>(T) {
         const Matrix<T> d_y = call.matrix<T>("d_y");
         TensorCoreGemm<T>::d_x(call, groups_of(call), call.matrix<T>("d_x"), d_y, call.matrix<T>("weight"));
         TensorCoreGemm<T>::d_weight(call, groups_of(call), call.matrix<T>("d_weight"), d_y, call.matrix<T>("x"));
@@ -78,13 +80,13 @@ void backward(Call &call)
 
 void prepare_fp8(Call &call)
 {
-    in_16_bits(call, "y", [&]<class T>(T) { require_fit<T>(call, {"y"}); });
+    call.dispatch_16_bits("y", [&]<class T>(T) { require_fit<T>(call, {"y"}); });
     require_fit<uint8_t>(call, {"x", "weight"});
 }
 
 void forward_fp8(Call &call)
 {
-    in_16_bits(call, "y", [&]<class T>(T) {
+    call.dispatch_16_bits("y", [&]<class T>(T) {
         const auto codes = job_on_rows<Product::output>(call, groups_of(call), call.matrix<T>("y"),
                                                         call.matrix<uint8_t>("x"), call.matrix<uint8_t>("weight"));
         launch_product(call, PromotedJob<T>{codes, call.matrix<float>("x_scale"), call.matrix<float>("weight_scale"),

@@ -15,18 +15,6 @@ bool fits(const Matrix<T> &m)
            std::max(m.rows, m.cols) <= max_span;
 }
 
-/* Calls body(T{}) if the named tensor has a 16-bit T, and declines f32. */
-template <class Body>
-void in_16_bits(Call &call, const char *name, Body body)
-{
-    call.dispatch(name, [&](auto zero) {
-        if constexpr (sizeof zero == 2)
-            body(zero);
-        else
-            call.decline("needs bf16 or f16");
-    });
-}
-
 template <class T>
 void require_fit(Call &call, std::initializer_list<const char *> names)
 {

@@ -10,22 +10,20 @@ namespace
 /* The products' other operands are scratch, whose rows are as long as the weights'. */
 void prepare(Call &call)
 {
-    in_16_bits(call, "x", [&](auto zero) {
-        for (const char *name : {"weight1", "weight2", "d_weight1", "d_weight2"})
-            if (!fits(call.matrix<decltype(zero)>(name)))
-                call.decline("its weights need rows that are whole multiples of 16 bytes, and aligned so");
+    call.dispatch_16_bits("x", [&]<class T>(T) {
+        require_fit<T>(call, {"weight1", "weight2", "d_weight1", "d_weight2"});
     });
     prepare_layer(call);
 }
 
 void forward(Call &call)
 {
-    in_16_bits(call, "x", [&](auto zero) { layer_forward(call, products_of<TensorCoreGemm>(zero)); });
+    call.dispatch_16_bits("x", [&](auto zero) { layer_forward(call, products_of<TensorCoreGemm>(zero)); });
 }
 
 void backward(Call &call)
 {
-    in_16_bits(call, "x", [&](auto zero) { layer_backward(call, products_of<TensorCoreGemm>(zero)); });
+    call.dispatch_16_bits("x", [&](auto zero) { layer_backward(call, products_of<TensorCoreGemm>(zero)); });
 }
 
 const Registration sm90({.op = "moe_mlp",

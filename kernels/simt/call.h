@@ -133,6 +133,18 @@ class Call
             fail("needs bf16, f16 or f32");
     }
 
+    /* The same if T has 16 bits. It declines f32. */
+    template <class Body>
+    void dispatch_16_bits(const char *name, Body body)
+    {
+        dispatch(name, [&](auto zero) {
+            if constexpr (sizeof zero == 2)
+                body(zero);
+            else
+                decline("needs bf16 or f16");
+        });
+    }
+
   private:
     const DLTensor *tensor(const char *name)
     {

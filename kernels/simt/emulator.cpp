@@ -25,8 +25,7 @@ namespace
 {
 
 constexpr int max_warp_size = 64;
-constexpr size_t max_shared_bytes = 48 << 10; /* what every GPU gives without being asked */
-constexpr int poison = 0xff;                  /* a NaN in every float format */
+constexpr int poison = 0xff; /* a NaN in every float format */
 
 enum class Wait { end, barrier, shuffle };
 
@@ -185,7 +184,7 @@ bool run_block(Random &random)
     return true;
 }
 
-const char *refusal(Grid grid, int warp_size)
+const char *refusal(Grid grid, int warp_size, size_t max_shared_bytes)
 {
     if (warp_size != 32 && warp_size != max_warp_size)
         return "a warp must have 32 or 64 lanes";
@@ -194,18 +193,19 @@ const char *refusal(Grid grid, int warp_size)
     if (grid.num_blocks < 1)
         return "a grid must have a block";
     if (grid.shared_bytes > max_shared_bytes)
-        return "a portable kernel may have at most 48 KiB of shared memory";
+        return max_shared_bytes == usual_shared_bytes ? "a portable kernel may have at most 48 KiB of shared memory"
+                                                      : "the block has more shared memory than its GPU";
     return nullptr;
 }
 
 } // namespace
 
-const char *run(Grid grid, int warp_size, uint64_t seed, void (*body)(void *), void *closure)
+const char *run(Grid grid, int warp_size, uint64_t seed, void (*body)(void *), void *closure, size_t max_shared_bytes)
 {
     static std::mutex turn;
     const std::lock_guard lock(turn);
 
-    if (const char *why = refusal(grid, warp_size))
+    if (const char *why = refusal(grid, warp_size, max_shared_bytes))
         return why;
     for (; num_ready < grid.num_threads; num_ready++)
         if (!threads[num_ready].fiber.reset(serve))

@@ -1,0 +1,181 @@
+/* The launch that gives each chunk its Factors. A block takes one chunk of one head. */
+#pragma once
+
+#include "gdn/chunks.h"
+
+namespace gdn::chunked
+{
+
+/* Row j is column j of beta k k' Gamma. Its packs are shuffled as a box's are. */
+struct Lower {
+    float elements[side * side];
+
+    SIMT_DEVICE float *at(int row, int col)
+    {
+        return elements + row * side + (col ^ (row & 3) * 8);
+    }
+};
+
+template <class T>
+struct FactorsDesk {
+    union {
+        Box<T> query[halves];
+        Lower lower;
+    };
+    Box<T> key[halves], value[halves], m_turned;
+    Gates gates;
+    alignas(Words) float g[side];
+};
+
+/* All sum in one order, so G never rises, and is the same for each token past the last. */
+template <class T>
+SIMT_DEVICE void find_gates(const Problem<T> &p, Stretch chunk, FactorsDesk<T> &desk)
+{
+    const int token = thread_idx() % side;
+    const Matrix<float> from = thread_idx() < side ? p.g : p.beta;
+    (thread_idx() < side ? desk.g : desk.gates.beta)[token] =
+        token < chunk.count ? from[chunk.first + token][chunk.head] : 0;
+    barrier();
+    if (thread_idx() >= side)
+        return;
+    float sum = 0, total = 0;
+    SIMT_UNROLL
+    for (int i = 0; i < side; i++) {
+        total += desk.g[i];
+        sum = i == token ? total : sum;
+    }
+    desk.gates.sums[token] = sum;
+    desk.gates.from_start[token] = simt::exp(sum);
+    desk.gates.to_end[token] = simt::exp(total - sum);
+}
+
+/* Steps of forward substitution, on a column of the inverse. */
+template <int first, int end>
+SIMT_DEVICE void eliminate(float (&column)[side], Lower &lower)
+{
+    SIMT_UNROLL
+    for (int j = first; j < end; j++) {
+        SIMT_UNROLL
+        for (int from = (j + 1) / pack_size<float> * pack_size<float>; from < side; from += pack_size<float>) {
+            const Floats<float> below = widen(Pack<float>{load_words(lower.at(j, from))});
+            SIMT_EACH (float, i)
+                if (from + i > j)
+                    column[from + i] -= below[i] * column[j];
+        }
+    }
+}
+
+/* In f32, by a thread for each column. */
+template <class T>
+SIMT_DEVICE void invert(FactorsDesk<T> &desk)
+{
+    float column[side];
+    SIMT_UNROLL
+    for (int i = 0; i < side; i++)
+        column[i] = i == thread_idx();
+    if (thread_idx() < side / 2)
+        eliminate<0, side / 2>(column, desk.lower);
+    eliminate<side / 2, side>(column, desk.lower);
+    SIMT_UNROLL
+    for (int from = 0; from < side; from += pack_size<T>) {
+        Floats<T> part;
+        SIMT_EACH (T, i)
+            part[i] = column[from + i];
+        store_words(desk.m_turned.at(thread_idx(), from), narrow(part).words);
+    }
+}
+
+template <class T>
+SIMT_DEVICE void scale_row(Box<T> (&to)[halves], const Box<T> (&from)[halves], int row, float factor)
+{
+    SIMT_ROLLED
+    for (int h = 0; h < halves; h++) {
+        SIMT_UNROLL
+        for (int col = 0; col < side; col += pack_size<T>) {
+            Floats<T> x = widen(Pack<T>{load_words(from[h].at(row, col))});
+            SIMT_EACH (T, i)
+                x[i] *= factor;
+            store_words(to[h].at(row, col), narrow(x).words);
+        }
+    }
+}
+
+template <class T>
+SIMT_DEVICE void weigh_pairs(const Problem<T> &p, int64_t item, FactorsDesk<T> &desk)
+{
+    const Gates &gates = desk.gates;
+    Square qk, kk;
+    EACH_HALF (h) {
+        multiply(qk, plain(desk.query[h]), turned(desk.key[h]), h > 0);
+        multiply(kk, plain(desk.key[h]), turned(desk.key[h]), h > 0);
+    }
+    finish(qk, kk);
+    EACH_OWN (i) {
+        const float decay = gates.decay(row_of(i), col_of(i));
+        qk[i] = col_of(i) <= row_of(i) ? qk[i] * decay : 0;
+        kk[i] = kk[i] * decay * gates.beta[col_of(i)];
+    }
+    if (p.trails) {
+        p.trails[item].scaled_scores.store(pairs_of<T>([&](int i) { return qk[i] * p.scale; }));
+        EACH_HALF (h) {
+            const Pairs<T> query = desk.query[h].load();
+            p.trails[item].decayed_query[h].store(
+                pairs_of<T>([&](int i) { return query[i] * gates.from_start[row_of(i)]; }));
+        }
+    } else {
+        p.factors[item].scores.store(narrowed<T>(qk));
+    }
+    barrier();
+    EACH_OWN_PAIR (pair) {
+        const int i = 2 * pair;
+        store_chunk<2>(desk.lower.at(row_of(i), col_of(i)), {bit_cast<uint32_t>(kk[i]), bit_cast<uint32_t>(kk[i + 1])});
+    }
+}
+
+/* Blocks go from the last chunk to the first, so that a scan finds its first ones in the cache. */
+template <class T>
+static SIMT_KERNEL(group_size, 3) void find_factors(SIMT_CONSTANT Problem<T> p)
+{
+    auto &desk = shared_as<FactorsDesk<T>>();
+    const int64_t item = num_blocks() - 1 - block_idx();
+    const Stretch chunk = p.sequences.chunk_of(item);
+    if (chunk.count <= 0)
+        return;
+    p.key.send_to(desk.key, chunk);
+    p.query.send_to(desk.query, chunk);
+    close_copies();
+    p.value.send_to(desk.value, chunk);
+    close_copies();
+    find_gates(p, chunk, desk);
+    wait_for_copies<1>();
+    publish();
+
+    weigh_pairs(p, item, desk);
+    wait_for_copies<0>();
+    barrier();
+
+    Factors<T> &factors = p.factors[item];
+    if (const int token = thread_idx() - side; token < 0) {
+        invert(desk);
+    } else {
+        const float beta = desk.gates.beta[token];
+        scale_row(desk.key, desk.key, token, -beta * desk.gates.from_start[token]);
+        scale_row(desk.value, desk.value, token, beta);
+        store_words(reinterpret_cast<Words *>(&factors.gates) + token,
+                    load_words(reinterpret_cast<const Words *>(&desk.gates) + token));
+    }
+    publish();
+
+    EACH_HALF (h) {
+        Square minus_w, u_turned;
+        multiply(minus_w, turned(desk.m_turned), plain(desk.key[h]));
+        multiply(u_turned, turned(desk.value[h]), plain(desk.m_turned));
+        finish(minus_w, u_turned);
+        factors.minus_w[h].store(narrowed<T>(minus_w));
+        factors.u_turned[h].store(narrowed<T>(u_turned));
+    }
+    if (p.trails)
+        p.trails[item].m_turned.store(desk.m_turned.load());
+}
+
+} // namespace gdn::chunked

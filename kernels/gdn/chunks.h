@@ -1,0 +1,199 @@
+/* What the launches of the chunked delta rule share. A chunk's tokens fill one square, and a head's dims two, with
+ * zeros past the end of either. The letters are those of the contract `chunked`. */
+#pragma once
+
+#include "simt/squares.h"
+
+namespace gdn::chunked
+{
+
+using namespace simt;
+using namespace simt::squares;
+
+constexpr int halves = 2, widest_head = halves * side;
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): h is the name being declared */
+#define EACH_HALF(h) SIMT_UNROLL for (int h = 0; h < halves; h++)
+
+/* Some tokens of one head. */
+struct Stretch {
+    int64_t first;
+    int head, count;
+};
+
+/* Each chunk has a slot in scratch. A sequence's first slot follows from where it begins, which leaves up to one unused
+ * after each. */
+struct Sequences {
+    int64_t count, seq;
+    const int32_t *cu_seqlens;
+    int heads, chunk;
+
+    SIMT_DEVICE int64_t begin(int64_t sequence) const
+    {
+        return cu_seqlens ? cu_seqlens[sequence] : sequence * seq;
+    }
+
+    SIMT_DEVICE int64_t first_slot(int64_t sequence) const
+    {
+        return cu_seqlens ? cu_seqlens[sequence] / chunk + sequence : sequence * ((seq + chunk - 1) / chunk);
+    }
+
+    int64_t num_slots() const
+    {
+        return cu_seqlens ? seq / chunk + count : count * ceil_div(seq, chunk);
+    }
+
+    /* Of the tokens from `first` to `end`, those in the first chunk. The count is not positive if there are none. */
+    SIMT_DEVICE Stretch chunk_at(int64_t first, int64_t end, int head) const
+    {
+        return {first, head, int(end - first < chunk ? end - first : chunk)};
+    }
+
+    /* Scratch has an item for each slot and head. */
+    SIMT_DEVICE Stretch chunk_of(int64_t item) const
+    {
+        const int64_t slot = unsigned(item) / heads;
+        int64_t low = cu_seqlens ? 0 : slot / first_slot(1);
+        for (int64_t high = cu_seqlens ? count : 0; high - low > 1;) {
+            const int64_t middle = (low + high) / 2;
+            (first_slot(middle) <= slot ? low : high) = middle;
+        }
+        return chunk_at(begin(low) + (slot - first_slot(low)) * chunk, begin(low + 1), int(item - slot * heads));
+    }
+};
+
+/* A tensor with a row for each token and head, which a group moves to and from boxes. */
+template <class T>
+struct Vectors {
+    T *data = nullptr;
+    int64_t pitch = 0, token_pitch = 0;
+    int dim = 0;
+    bool whole_packs = false;
+
+    static Vectors of(Call &call, const char *name)
+    {
+        if (!call.has(name))
+            return {};
+        const Matrix<T> m = call.matrix<T>(name);
+        const bool aligned =
+            (reinterpret_cast<uintptr_t>(m.data) | (m.cols | m.pitch) * sizeof(T)) % sizeof(Words) == 0;
+        return {m.data, m.pitch, m.pitch * call.integer("heads"), int(m.cols), aligned};
+    }
+
+    /* Starts the copies. */
+    SIMT_DEVICE void send_to(Box<T> &box, Stretch chunk, int half) const
+    {
+        if (!whole_packs)
+            return gather_to(*this, box, chunk, half);
+        each_pack(chunk, half, [&](int row, int col, const T *from, int count) {
+            if (count > 0)
+                start_copy(box.at(row, col), from);
+            else
+                store_words(box.at(row, col), {});
+        });
+    }
+
+    SIMT_DEVICE void send_to(Box<T> (&boxes)[halves], Stretch chunk) const
+    {
+        EACH_HALF (h)
+            send_to(boxes[h], chunk, h);
+    }
+
+    SIMT_DEVICE void store(const Box<T> &box, Stretch chunk, int half) const
+    {
+        if (!whole_packs)
+            return scatter_from(*this, box, chunk, half);
+        each_pack(chunk, half, [&](int row, int col, T *to, int count) {
+            if (count > 0)
+                store_words(to, load_words(box.at(row, col)));
+        });
+    }
+
+    SIMT_DEVICE void store(const Box<T> (&boxes)[halves], Stretch chunk) const
+    {
+        EACH_HALF (h)
+            store(boxes[h], chunk, h);
+    }
+
+  private:
+    /* Calls visit(row, col, address, count), where count is how much of the row there is from that address on. */
+    template <class Visit>
+    SIMT_DEVICE void each_pack(Stretch chunk, int half, Visit visit) const
+    {
+        constexpr int step = group_size / packs_in_row;
+        const int row = group_rank() / packs_in_row, col = group_rank() % packs_in_row * pack_size<T>;
+        const int64_t first = (chunk.first + row) * token_pitch + chunk.head * pitch + half * side + col;
+        SIMT_UNROLL
+        for (int i = 0; i < own_packs; i++)
+            visit(row + i * step, col, data + first + i * step * token_pitch,
+                  row + i * step < chunk.count ? dim - half * side - col : 0);
+    }
+
+    static SIMT_DEVICE void gather_to(const Vectors &self, Box<T> &box, Stretch chunk, int half)
+    {
+        self.each_pack(chunk, half, [&](int row, int col, const T *from, int count) {
+            store_words(box.at(row, col), count > 0 ? gather(from, count, 0, T{}).words : Words{});
+        });
+    }
+
+    static SIMT_DEVICE void scatter_from(const Vectors &self, const Box<T> &box, Stretch chunk, int half)
+    {
+        self.each_pack(chunk, half, [&](int row, int col, T *to, int count) {
+            if (count > 0)
+                scatter(to, count, 0, Pack<T>{load_words(box.at(row, col))});
+        });
+    }
+};
+
+/* A chunk's gates. Past its last token beta is 0, and G stays as it was. */
+struct alignas(Words) Gates {
+    float beta[side], sums[side];         /* the second is G */
+    float from_start[side], to_end[side]; /* exp(G) and exp(G_last - G) */
+
+    SIMT_DEVICE float whole() const
+    {
+        return from_start[side - 1];
+    }
+
+    /* Gamma, mirrored in its diagonal. */
+    SIMT_DEVICE float decay(int row, int col) const
+    {
+        return simt::exp(-fabsf(sums[row] - sums[col]));
+    }
+
+    SIMT_DEVICE void send_to(Gates &shared) const
+    {
+        if (group_rank() < int(sizeof(Gates) / sizeof(Words)))
+            start_copy(reinterpret_cast<Words *>(&shared) + group_rank(),
+                       reinterpret_cast<const Words *>(this) + group_rank());
+    }
+};
+
+/* What is known of a chunk without the state. States are held transposed, and so is all that is added to them. */
+template <class T>
+struct Factors {
+    Gates gates;
+    Spill<T> scores; /* <q k' Gamma> */
+    Spill<T> minus_w[halves], u_turned[halves];
+};
+
+/* What the backward's launches hand each other besides. States are by halves of value_dim, and then of key_dim. */
+template <class T>
+struct Trail {
+    Spill<T> m_turned, scaled_scores, decayed_query[halves];
+    Spill<T> state[halves][halves], delta[halves];
+    Spill<T> gradient[halves][halves], d_delta[halves];
+};
+
+template <class T>
+struct Problem {
+    Sequences sequences;
+    int key_dim, value_dim;
+    float scale;
+    Vectors<T> query, key, value, y, d_y, d_query, d_key, d_value;
+    Matrix<float> beta, g, d_beta, d_g;
+    Factors<T> *factors;
+    Trail<T> *trails; /* null in the forward */
+};
+
+} // namespace gdn::chunked
