@@ -172,7 +172,7 @@ struct Walk {
     template <class Visit>
     SIMT_DEVICE void each_element(Square (&sums)[halves], Matrix<float> states, Visit visit) const
     {
-        if (!states.data || group_idx() != 0)
+        if (!states.data)
             return;
         const int64_t first_row = (sequence * p.sequences.heads + head) * p.key_dim;
         EACH_HALF (h) {
@@ -184,32 +184,55 @@ struct Walk {
     }
 };
 
+/* The groups meet here before each step, and after the last. */
+SIMT_DEVICE void hand_over(bool has_written)
+{
+    publish(has_written);
+}
+
+SIMT_DEVICE int stage_after(int stage)
+{
+    return stage == num_stages - 1 ? 0 : stage + 1;
+}
+
+/* While step idx is taken, the one after it arrives, the next is asked for, and the y before it leaves. */
+template <class Way, class T>
+SIMT_DEVICE void move_chunks(const Walk<T, Way::goes_back> &walk, ScanDesk<T> &desk)
+{
+    int stage = 0;
+    SIMT_ROLLED
+    for (int64_t idx = 1 - num_stages;; idx++, stage = stage_after(stage)) {
+        if (idx + num_stages - 1 < walk.num_steps)
+            Way::request(walk.p, walk.step(idx + num_stages - 1), desk.stages[stage]);
+        close_copies();
+        if (Way::has_output && idx > 0)
+            walk.p.y.store(desk.y[(idx - 1) & 1], walk.step(idx - 1).chunk, walk.half);
+        if (idx == walk.num_steps)
+            return;
+        wait_for_copies<num_stages - 2>();
+        if (idx >= -1)
+            hand_over(true);
+    }
+}
+
 /* Either of the states may be absent. */
 template <class T, class Way>
 static SIMT_KERNEL(scan_threads, 1) void scan(SIMT_CONSTANT Problem<T> p, Matrix<float> first, Matrix<float> last)
 {
     auto &desk = shared_as<ScanDesk<T>>();
     const Walk<T, Way::goes_back> walk(p);
-    const bool moves = group_idx() == 1;
+    if (group_idx() == 1)
+        return move_chunks<Way>(walk, desk);
+
     Square carried[halves] = {};
     walk.each_element(carried, first, [](float &sum, float stored) { sum = stored; });
-
-    /* While step idx is taken, the one after it arrives, the next is asked for, and the y before it leaves. */
-    int stage = 1;
+    hand_over(false);
+    int stage = 0;
     SIMT_ROLLED
-    for (int64_t idx = 1 - num_stages; idx < walk.num_steps + Way::has_output; idx++) {
-        if (moves) {
-            if (const int64_t ahead = idx + num_stages - 1; ahead < walk.num_steps)
-                Way::request(p, walk.step(ahead), desk.stages[stage == 0 ? num_stages - 1 : stage - 1]);
-            close_copies();
-            if (Way::has_output && idx > 0)
-                p.y.store(desk.y[(idx - 1) & 1], walk.step(idx - 1).chunk, walk.half);
-            wait_for_copies<num_stages - 2>();
-        } else if (idx >= 0 && idx < walk.num_steps) {
-            Way::take(p, walk.step(idx), desk.stages[stage], carried, desk.y[idx & 1]);
-        }
-        publish(moves);
-        stage = stage == num_stages - 1 ? 0 : stage + 1;
+    for (int64_t idx = 0; idx < walk.num_steps; idx++, stage = stage_after(stage)) {
+        finish(carried[0], carried[1]); /* they have; but ptxas forgets it at the loop's end, and would wait later */
+        Way::take(p, walk.step(idx), desk.stages[stage], carried, desk.y[idx & 1]);
+        hand_over(false);
     }
     walk.each_element(carried, last, [](float sum, float &stored) { stored = sum; });
 }
