@@ -7,6 +7,7 @@
 
 #include "quantizers/patch.h"
 #include "simt/early.h"
+#include "simt/shifted.h"
 
 namespace quantizers
 {
@@ -130,31 +131,18 @@ SIMT_DEVICE void widen_to_blocks(Patch<Largest> &sizes, const Site &site, bool s
         sizes.at[i] = block;
 }
 
-/* store_patch of FP8 codes, for a whole warp. Stores of bytes are slow. So where rows are not aligned to words, a lane
- * completes its last word with the first codes of the next lane. */
+/* store_patch of FP8 codes, for a whole warp. Narrow stores are slow. So where rows are not aligned, the lanes that
+ * have 128 codes of a line store them together. */
 SIMT_DEVICE void store_codes(const Lines<uint8_t> &q, const Site &site, const Patch<Codes<8>> &codes)
 {
-    if (q.pitch % 4 == 0)
+    if (q.aligned)
         return store_patch(q, site, codes);
-    const int lane = thread_idx() % 32, to_next = lane ^ ((lane + 1) % 32);
-    const bool has_next =
-        shuffle_xor(site.start, to_next) == site.start + run_size && lane < 31 && site.start + 2 * run_size <= q.size;
-    const bool has_last = lane > 0 && site.seat.start > 0;
     EACH_LINE (i) {
         const Place place = {site.line + i, site.start};
-        const uint32_t *own = codes.at[i].at, words[] = {own[0], own[1], own[2], own[3], shuffle_xor(own[0], to_next)};
-        if (!q.holds(place, 1, run_size)) {
+        const bool together = q.holds({place.line, place.start & -tile_side}, 1, tile_side);
+        store_shifted<square_runs>(q.data + place.line * q.pitch + place.start, bit_cast<Words>(codes.at[i]), together);
+        if (!together && q.holds(place, 1, 1))
             scatter_run(q, place, codes.at[i]);
-            continue;
-        }
-        uint8_t *to = q.data + place.line * q.pitch + place.start;
-        const int head = int(-reinterpret_cast<uintptr_t>(to) % 4);
-        EACH_BELOW (4, k) {
-            if (k < 3 || head == 0 || has_next)
-                store_chunk<1>(to + head + 4 * k, {pick_bytes(words[k], words[k + 1], 0x3210 + 0x1111 * head)});
-            if (k < head ? !has_last : head > 0 && !has_next)
-                to[k < head ? k : 12 + k] = uint8_t((k < head ? own[0] : own[3]) >> 8 * k);
-        }
     }
 }
 
