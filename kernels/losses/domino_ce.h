@@ -105,6 +105,13 @@ struct Domino {
         return narrow<T>(stream_idx == 0 ? -INFINITY : 0);
     }
 
+    /* Whether every row of both streams starts a pack. */
+    bool is_aligned() const
+    {
+        const auto starts = reinterpret_cast<uintptr_t>(base.data) | reinterpret_cast<uintptr_t>(correction.data);
+        return starts % sizeof(Words) == 0 && (base.pitch | correction.pitch) % pack_size<T> == 0;
+    }
+
     SIMT_DEVICE Row row(int64_t idx) const
     {
         const int origin = aligned_origin(base[idx]);

@@ -52,7 +52,8 @@ void sweep_from_memory(Loss loss, Sweeps<typename Loss::Summary> sweeps, int tea
     const auto slope = loss.slope(loss.upstream(team.idx), summary);
     for (int col = first_col; col < loss.vocab; col += stride) {
         load_packs<Loss>(packs, row, col);
-        write_gradients(loss, row, slope, packs, col);
+        loss.differentiate(row, slope, packs, col);
+        store_packs(packs, row, col);
     }
 }
 

@@ -1,10 +1,11 @@
 /* The cross-entropies for Hopper. A cluster of blocks holds one row in its shared memory, so the fused form reads each
  * logit once and writes each gradient once. While one block computes, the SM's other blocks keep memory busy.
  *
- * A thread owns its slots of shared memory: it fills them with cp.async, and no other thread reads them, so the sweeps
+ * A thread fills its own slots of shared memory with cp.async, and no other warp reads them, so the sweeps
  * need no barrier. The blocks of a row meet once, to exchange their summaries. A forward alone only streams. */
 #include "losses/capped.h"
 #include "losses/domino_ce.h"
+#include "losses/slots_sm90.h"
 #include "simt/sm90_cluster.h"
 
 namespace losses
@@ -12,9 +13,8 @@ namespace losses
 namespace
 {
 
-constexpr int block_threads = 256;
 constexpr int blocks_per_sm = 3;
-constexpr int slice_kib = 72; /* the most of a row that a block can hold and still be one of blocks_per_sm */
+constexpr int slice_kib = 74; /* the most of a row that a block can hold and still be one of blocks_per_sm */
 constexpr int lone_kib = 56;  /* beyond this, a light loss does better in two blocks than in one */
 constexpr int num_chunks = 4; /* a sweep starts once the first of these has arrived */
 
@@ -26,27 +26,26 @@ struct alignas(128) Header {
 };
 
 /* A thread's packs of the row. At each step the cluster covers consecutive columns. */
-template <class Loss>
+template <class Loss, class Slots>
 struct Share {
     using T = typename Loss::Element;
 
-    Pack<T> *slots;
+    Pack<T> *steps;
     int first_col, stride, vocab, chunk_steps;
 
-    /* Calls visit(slot, col) for each pack, and begin_chunk() before each chunk of them, even an empty one. The slots
-     * of a pack's streams are block_threads apart. */
+    /* Calls visit(step, col) for each pack, and begin_chunk() before each chunk of them, even an empty one. */
     template <class BeginChunk, class Visit>
     SIMT_DEVICE void walk(BeginChunk begin_chunk, Visit visit) const
     {
-        Pack<T> *slot = slots;
+        Pack<T> *step = steps;
         int col = first_col;
 #pragma unroll 1
         for (int chunk = 1; chunk <= num_chunks; chunk++) {
             begin_chunk();
 #pragma unroll 1
             for (const int end = min(first_col + chunk * chunk_steps * stride, vocab); col < end; col += stride) {
-                visit(slot, col);
-                slot += Loss::num_streams * block_threads;
+                visit(step, col);
+                step += Slots::in_step;
             }
         }
     }
@@ -54,34 +53,27 @@ struct Share {
     /* Starts the copies, a group for each chunk. The last group is left open. */
     SIMT_DEVICE void request(const typename Loss::Row &row) const
     {
-        walk([] { sm90::commit(); },
-             [&](Pack<T> *slot, int col) {
-                 SIMT_UNROLL
-                 for (int s = 0; s < Loss::num_streams; s++)
-                     sm90::stage(slot + s * block_threads, row.streams[s], col, Loss::fill(s));
-             });
+        walk([] { sm90::commit(); }, [&](Pack<T> *step, int col) { Slots::request(step, row, col); });
     }
 
     /* Calls visit(packs, col) as the packs arrive. Closing one more group before each chunk, the open one and then
      * empty ones, keeps the group to wait for the same number back. */
     template <class Visit>
-    SIMT_DEVICE void sweep(Visit visit) const
+    SIMT_DEVICE void sweep(const typename Loss::Row &row, Visit visit) const
     {
         const auto await_chunk = [] {
             sm90::commit();
             sm90::wait<num_chunks - 1>();
         };
-        walk(await_chunk, [&](const Pack<T> *slot, int col) {
+        walk(await_chunk, [&](const Pack<T> *step, int col) {
             Pack<T> packs[Loss::num_streams];
-            SIMT_UNROLL
-            for (int s = 0; s < Loss::num_streams; s++)
-                packs[s] = {load_words(slot + s * block_threads)};
+            Slots::read(packs, step, row, col);
             visit(packs, col);
         });
     }
 };
 
-template <class Loss>
+template <class Loss, class Slots>
 SIMT_KERNEL(block_threads, blocks_per_sm)
 void sweep_resident(Loss loss, Sweeps<typename Loss::Summary> sweeps, int chunk_steps)
 {
@@ -90,8 +82,8 @@ void sweep_resident(Loss loss, Sweeps<typename Loss::Summary> sweeps, int chunk_
     const int64_t idx = sm90::cluster_idx();
     const int rank = sm90::cluster_rank() * block_threads + thread_idx();
     const auto row = loss.row(idx);
-    const Share<Loss> share = {reinterpret_cast<Pack<T> *>(header + 1) + thread_idx(), row.origin + rank * pack_size<T>,
-                               sm90::cluster_size() * block_threads * pack_size<T>, loss.vocab, chunk_steps};
+    const Share<Loss, Slots> share = {reinterpret_cast<Pack<T> *>(header + 1), row.origin + rank * pack_size<T>,
+                                      sm90::cluster_size() * block_threads * pack_size<T>, loss.vocab, chunk_steps};
     typename Loss::Tally tally;
     typename Loss::Summary summary;
 
@@ -108,7 +100,7 @@ void sweep_resident(Loss loss, Sweeps<typename Loss::Summary> sweeps, int chunk_
     const auto upstream = sweeps.differentiate ? loss.upstream(idx) : decltype(loss.upstream(idx)){};
     if (sweeps.summarise) {
         header->mailbox.open();
-        share.sweep([&](Pack<T> *packs, int col) { loss.absorb(tally, row, packs, col); });
+        share.sweep(row, [&](Pack<T> *packs, int col) { loss.absorb(tally, row, packs, col); });
         summary = header->mailbox.reduce(Team(block_threads).reduce(tally.summary()));
         conclude(loss, sweeps, idx, row, tally, summary, rank == 0);
     } else {
@@ -116,7 +108,10 @@ void sweep_resident(Loss loss, Sweeps<typename Loss::Summary> sweeps, int chunk_
     }
     if (sweeps.differentiate) {
         const auto slope = loss.slope(upstream, summary);
-        share.sweep([&](Pack<T> *packs, int col) { write_gradients(loss, row, slope, packs, col); });
+        share.sweep(row, [&](Pack<T> *packs, int col) {
+            loss.differentiate(row, slope, packs, col);
+            Slots::write(packs, row, col);
+        });
     }
 }
 
@@ -124,7 +119,7 @@ constexpr int ring_steps = 4;      /* that a thread of summarise_streamed has on
 constexpr int streamed_steps = 16; /* that it aims to take: enough to make the merging at the end cheap */
 
 /* A forward alone keeps nothing of the row, so each thread's packs pass through a ring, and few blocks share a row. */
-template <class Loss>
+template <class Loss, class Slots>
 SIMT_KERNEL(block_threads, 4)
 void summarise_streamed(Loss loss, Sweeps<typename Loss::Summary> sweeps)
 {
@@ -139,15 +134,12 @@ void summarise_streamed(Loss loss, Sweeps<typename Loss::Summary> sweeps)
     if (row.ignored())
         return conclude(loss, sweeps, idx, row, tally, tally.summary(), rank == 0);
 
-    const auto slot = [&](unsigned step, int s) {
-        return reinterpret_cast<Pack<T> *>(header + 1) + (step % ring_steps * Loss::num_streams + s) * block_threads +
-               thread_idx();
+    const auto slots = [&](unsigned step) {
+        return reinterpret_cast<Pack<T> *>(header + 1) + step % ring_steps * Slots::in_step;
     };
     const auto request = [&](unsigned step, int col) {
-        SIMT_UNROLL
-        for (int s = 0; s < Loss::num_streams; s++)
-            if (col < loss.vocab)
-                sm90::stage(slot(step, s), row.streams[s], col, Loss::fill(s));
+        if (col < loss.vocab)
+            Slots::request(slots(step), row, col);
         sm90::commit();
     };
     int col = row.origin + rank * pack_size<T>;
@@ -159,9 +151,7 @@ void summarise_streamed(Loss loss, Sweeps<typename Loss::Summary> sweeps)
     for (unsigned step = 0; col < loss.vocab; step++, col += stride) {
         sm90::wait<ring_steps - 1>();
         Pack<T> packs[Loss::num_streams];
-        SIMT_UNROLL
-        for (int s = 0; s < Loss::num_streams; s++)
-            packs[s] = {load_words(slot(step, s))};
+        Slots::read(packs, slots(step), row, col);
         loss.absorb(tally, row, packs, col);
         request(step, col + ring_steps * stride);
     }
@@ -170,7 +160,7 @@ void summarise_streamed(Loss loss, Sweeps<typename Loss::Summary> sweeps)
 }
 
 /* About the smallest cluster that holds a row in slices of slice_kib; failing that, the largest. */
-template <class Loss>
+template <class Loss, class Slots>
 struct Layout {
     int cluster_size = 1, num_steps;
     size_t shared_bytes;
@@ -178,7 +168,7 @@ struct Layout {
     explicit Layout(int vocab)
     {
         constexpr int size = pack_size<typename Loss::Element>;
-        constexpr size_t step_bytes = Loss::num_streams * block_threads * sizeof(Words);
+        constexpr size_t step_bytes = Slots::in_step * sizeof(Words);
         const int64_t num_packs = ceil_div(vocab + size - 1, size); /* at the worst origin */
         const auto steps_in = [&](int blocks) { return int(ceil_div(num_packs, int64_t(blocks) * block_threads)); };
         const auto fits = [&](int blocks) {
@@ -195,9 +185,20 @@ struct Layout {
 
     auto launcher(Call &call) const
     {
-        return sm90::Launcher(call, sweep_resident<Loss>, block_threads, shared_bytes, cluster_size);
+        return sm90::Launcher(call, sweep_resident<Loss, Slots>, block_threads, shared_bytes, cluster_size);
     }
 };
+
+/* Calls body(Slots{}). */
+template <class Loss, class Body>
+void with_slots(const Loss &loss, Body body)
+{
+    if constexpr (Loss::num_streams == 2) {
+        if (!loss.is_aligned())
+            return body(SharedSlots<Loss>{});
+    }
+    body(OwnSlots<Loss>{});
+}
 
 struct Resident {
     static constexpr const char *fused_name = "sm90", *two_pass_name = "sm90_two_pass", *archs = sm90::archs;
@@ -205,23 +206,32 @@ struct Resident {
     template <class Loss>
     static void check(Call &call, const Loss &loss)
     {
-        const Layout<Loss> layout(loss.vocab);
-        if (layout.shared_bytes > sm90::max_shared_bytes || layout.launcher(call).capacity() == 0)
-            call.decline("a row does not fit in the shared memory of one cluster");
+        with_slots(loss, [&]<class Slots>(Slots) {
+            const Layout<Loss, Slots> layout(loss.vocab);
+            if (layout.shared_bytes > sm90::max_shared_bytes || layout.launcher(call).capacity() == 0)
+                call.decline("a row does not fit in the shared memory of one cluster");
+        });
     }
 
     template <class Loss>
     static void run(Call &call, const Loss &loss, Sweeps<typename Loss::Summary> sweeps)
     {
-        if (!sweeps.differentiate) {
-            const int64_t per_block = int64_t(streamed_steps) * block_threads * pack_size<typename Loss::Element>;
-            const int size = int(std::bit_ceil(uint64_t(std::min<int64_t>(ceil_div(loss.vocab, per_block), 8))));
-            const size_t bytes = sizeof(Header<Loss>) + ring_steps * Loss::num_streams * block_threads * sizeof(Words);
-            return sm90::Launcher(call, summarise_streamed<Loss>, block_threads, bytes, size)
-                .launch(loss.rows, loss, sweeps);
-        }
-        const Layout<Loss> layout(loss.vocab);
-        layout.launcher(call).launch(loss.rows, loss, sweeps, int(ceil_div(layout.num_steps, num_chunks)));
+        with_slots(loss, [&]<class Slots>(Slots) {
+            if (!sweeps.differentiate)
+                return stream<Slots>(call, loss, sweeps);
+            const Layout<Loss, Slots> layout(loss.vocab);
+            layout.launcher(call).launch(loss.rows, loss, sweeps, int(ceil_div(layout.num_steps, num_chunks)));
+        });
+    }
+
+    template <class Slots, class Loss>
+    static void stream(Call &call, const Loss &loss, Sweeps<typename Loss::Summary> sweeps)
+    {
+        const int64_t per_block = int64_t(streamed_steps) * block_threads * pack_size<typename Loss::Element>;
+        const int size = int(std::bit_ceil(uint64_t(std::min<int64_t>(ceil_div(loss.vocab, per_block), 8))));
+        const size_t bytes = sizeof(Header<Loss>) + ring_steps * Slots::in_step * sizeof(Words);
+        sm90::Launcher(call, summarise_streamed<Loss, Slots>, block_threads, bytes, size)
+            .launch(loss.rows, loss, sweeps);
     }
 };
 

@@ -58,14 +58,12 @@ SIMT_DEVICE void conclude(const Loss &loss, const Sweeps<Summary> &sweeps, int64
         sweeps.saved[row_idx] = summary;
 }
 
-/* Writes the gradients of one pack of each stream over their logits. */
-template <class Loss>
-SIMT_DEVICE void write_gradients(const Loss &loss, const typename Loss::Row &row, const typename Loss::Slope &slope,
-                                 Pack<typename Loss::Element> *packs, int col)
+/* Stores one pack of each stream. */
+template <class T, int num_streams>
+SIMT_DEVICE void store_packs(const Pack<T> *packs, const LossRow<T, num_streams> &row, int col)
 {
-    loss.differentiate(row, slope, packs, col);
     SIMT_UNROLL
-    for (int s = 0; s < Loss::num_streams; s++)
+    for (int s = 0; s < num_streams; s++)
         row.streams[s].store(col, packs[s]);
 }
 
