@@ -79,6 +79,17 @@ class Head
             run_slice(first, fresh, kept);
     }
 
+    /* One chunk, in scratch, and one slice. */
+    void run_whole()
+    {
+        const int64_t tokens = round_up(x_.rows, box_side), count = round_up(weight_.rows, place_m) / box_side;
+        const Panels<T> all = {call_.scratch<T>(count * box_side * tokens), count, x_.rows, box_side * tokens};
+        const Stage<T> stage = {all, {}};
+        if (call_.ok())
+            run_chunk(stage, 0);
+        launch_product(call_, WeightJob<T>{on_gradients<Product::weight_gradient>(stage, x_, d_weight_)});
+    }
+
   private:
     /* Enough classes for two places of d_weight for every pair. Fewer leave some idle, and more cost memory. */
     int64_t slice() const
@@ -175,10 +186,14 @@ void prepare(Call &call)
         call.decline("takes no bias");
 }
 
+template <bool whole>
 void fused(Call &call)
 {
     call.dispatch_16_bits("x", [&]<class T>(T) {
-        with_cross_entropy(call, Pass::fused, Matrix<T>{}, [&](const auto &loss) { Head(call, loss).run(); });
+        with_cross_entropy(call, Pass::fused, Matrix<T>{}, [&](const auto &loss) {
+            Head head(call, loss);
+            whole ? head.run_whole() : head.run();
+        });
     });
 }
 
@@ -187,7 +202,15 @@ const Registration tuned{{
     .name = "sm90",
     .archs = archs,
     .prepare = entry<prepare>,
-    .fused = entry<fused>,
+    .fused = entry<fused<false>>,
+}};
+
+const Registration whole{{
+    .op = "linear_cross_entropy",
+    .name = "sm90_whole",
+    .archs = archs,
+    .prepare = entry<prepare>,
+    .fused = entry<fused<true>>,
 }};
 
 } // namespace
