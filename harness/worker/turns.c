@@ -44,6 +44,8 @@ static void wait_for_lock(short type, const volatile sig_atomic_t *stop)
 
 void ug_turn_begin(const volatile sig_atomic_t *stop)
 {
+    if (file >= 0)
+        unsetenv("ULPGATE_TAKES_TURNS");
     wait_for_lock(F_WRLCK, stop);
 }
 

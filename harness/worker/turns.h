@@ -10,7 +10,7 @@
 int ug_turns_open(ug_error *error);
 
 /* From now on this process takes turns with those that give the same `device`. Without it the rest does nothing.
- * Its workers find ULPGATE_TAKES_TURNS set. */
+ * Its workers find ULPGATE_TAKES_TURNS set, until it begins a turn that it does not share. */
 void ug_turns_join(int turns, int64_t device);
 
 /* The wait ends early once `stop`, which is optional, is set; a process that dies ends its turn. */

@@ -17,7 +17,7 @@ MOST_NAIVE_STATE_ELEMENTS = 1 << 28  # autograd keeps several states for each st
 # Otherwise FLA hands the call to FlashQLA where that is installed, which is another kernel.
 os.environ.setdefault("FLA_FLASH_QLA", "0")
 
-fla = partial(kernel, "gated_delta_rule", packages="fla-core")
+fla = partial(kernel, "gated_delta_rule", packages="fla-core", imports=OPS)
 
 
 def refuses_backward() -> bool:

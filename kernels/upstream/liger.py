@@ -9,7 +9,7 @@ from ulpgate import Case, kernel
 
 LONGEST_ROW = 65536
 
-liger = partial(kernel, backend="gpu", packages="liger-kernel")
+liger = partial(kernel, backend="gpu", packages="liger-kernel", imports="liger_kernel.ops")
 
 
 def fits(length: int) -> bool | str:

@@ -11,7 +11,7 @@ from ulpgate import Case, kernel
 
 LONGEST_ROW = 65536
 
-liger = partial(kernel, backend="gpu", packages="liger-kernel")
+liger = partial(kernel, backend="gpu", packages="liger-kernel", imports="liger_kernel.ops")
 
 
 def mlp_module(case: Case) -> Any:

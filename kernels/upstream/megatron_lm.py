@@ -10,7 +10,7 @@ from _packed_swiglu import pack, untimed_only
 from _rotary import tables
 from ulpgate import Case, kernel
 
-megatron = partial(kernel, packages="megatron-core")
+megatron = partial(kernel, packages="megatron-core", imports="megatron.core")
 
 
 def lone_group() -> Any:

@@ -13,7 +13,7 @@ Limit = Callable[[Case], bool | str]
 BLOCKWISE = "torchao.prototype.blockwise_fp8_training.kernels"
 EXACT_DIVISION = {"eager_numerics.division_rounding": True}  # Triton's own is approximate, and meets no contract
 
-torchao = partial(kernel, packages="torchao")
+torchao = partial(kernel, packages="torchao", imports="torchao")
 
 
 def eager_and_compiled(supports: Limit, **terms: Any) -> Callable[[Function], Function]:

@@ -61,11 +61,12 @@ def test_jobs_divide_a_devices_work_and_take_turns_on_it(ulpgate, whole, gpus):
     assert (ulpgate.folder / "overlaps").exists()  # two devices do not wait for each other
 
 
-def test_jobs_import_pytorch_once_the_plugins_have_set_the_environment(ulpgate, gpus):
+def test_jobs_import_ahead_once_the_plugins_have_set_the_environment(ulpgate, gpus):
     plugin = """
 import sys, ulpgate
-assert "torch" not in sys.modules
-@ulpgate.kernel("add", name=__name__, supports=lambda case: "torch._dynamo" in sys.modules)
+ahead = {"torch._dynamo", "wave"}
+assert "torch" not in sys.modules and "wave" not in sys.modules
+@ulpgate.kernel("add", name=__name__, imports="absent wave", supports=lambda case: ahead <= sys.modules.keys())
 def add(a, b):
     return a + b
 """
@@ -74,6 +75,21 @@ def add(a, b):
     suite = ulpgate.suite('sweep { op = "add", rows = { 1, 2 }, hidden = 8, kernels = { "first", "second" } }')
     run = ["run", suite, "--plugin", "first.py", "--plugin", "second.py", "--python", sys.executable, "--no-timing"]
     assert [r["verdict"] for r in ulpgate.results(*run, "--jobs", 2, env=gpus("A"))] == ["pass"] * 4
+
+
+def test_a_worker_that_replaces_another_imports_nothing_ahead(ulpgate, gpus):
+    (ulpgate.folder / "mine.py").write_text("""
+import os, sys, ulpgate
+@ulpgate.kernel("add", imports="wave")
+def crashes(a, b):
+    os._exit(3)
+@ulpgate.kernel("add", supports=lambda case: "wave" not in sys.modules)
+def follows(a, b):
+    return a + b
+""")
+    suite = ulpgate.suite('sweep { op = "add", rows = 1, hidden = 8, kernels = { "crashes", "follows" } }')
+    run = ["run", suite, "--plugin", "mine.py", "--python", sys.executable, "--no-timing", "--jobs", 2]
+    assert [r["verdict"] for r in ulpgate.results(*run, env=gpus("A"), status=1)] == ["crash", "pass"]
 
 
 def test_jobs_have_their_devices_floors(ulpgate, gpus):

@@ -45,6 +45,7 @@ class Kernel:
     backward_function: Function | None = None
     views: tuple[str, ...] = ()
     before: Function | None = None
+    imports: tuple[str, ...] = ()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return interceptor(self, args, kwargs) if interceptor else self.function(*args, **kwargs)
@@ -79,6 +80,7 @@ def kernel(
     packages: str | Iterable[str] = (),
     views: str | Iterable[str] = (),
     before: Function | None = None,
+    imports: str | Iterable[str] = (),
 ) -> Callable[[Function], Kernel]:
     """Declares a function on PyTorch tensors as a kernel, for `ulpgate run SUITE --plugin FILE.py`.
 
@@ -99,6 +101,7 @@ def kernel(
         views: pairs such as "d_residual=d_x", of outputs that it returns as one tensor.
         before: untimed, ahead of every launch, for what a model would have at hand. It is bound like the function,
             and leaves its results in `ctx`.
+        imports: slow modules that it will import, which jobs that share a GPU then import as they start.
     """
     if not isinstance(op, str):
         raise TypeError('name the op, as in @ulpgate.kernel("rms_norm")')
@@ -107,7 +110,7 @@ def kernel(
         label = name or getattr(function, "__name__", type(function).__name__)
         lists = _names(overwrites), _names(unrepeatable)
         result = Kernel(function, op, label, contract, *lists, backend, supports, prepare, fused, _names(packages))
-        result.views, result.before = _names(views), before
+        result.views, result.before, result.imports = _names(views), before, _names(imports)
         update_wrapper(result, function, updated=())
         if declared is not None:
             declared.append(result)

@@ -160,7 +160,8 @@ def answer(work: Callable[[], None], why: int, room: int) -> int:
 
 def import_ahead() -> None:
     """Jobs that share a GPU start side by side. Later, each would keep it idle through these seconds of imports."""
-    for module in "torch", "torch._dynamo", "torch._inductor.compile_fx":
+    named = [module for kernel in kernels.values() for module in kernel.imports]
+    for module in dict.fromkeys(["torch", "torch._dynamo", "torch._inductor.compile_fx", *named]):
         with contextlib.suppress(Exception):  # a kernel that needs it will meet the error again
             importlib.import_module(module)
 
