@@ -1,5 +1,7 @@
-/* The primitives of squares.h on the host, which multiplies at once, and rounds its sums to nearest. */
+/* The primitives of squares.h on the host. It reads a product's factors at once, and rounds its sums to nearest. */
 #pragma once
+
+#include <vector>
 
 namespace simt::squares
 {
@@ -35,22 +37,30 @@ struct Line {
     float at[side];
 };
 
+/* A factor's rows. Every thread wants them, so they are kept for as long as the box holds the same bits. */
 template <class T, bool is_turned>
-Line row_in(Factor<T, is_turned> factor, int row)
+const Line *rows_of(Factor<T, is_turned> factor)
 {
-    Line line;
-    for (int col = 0; col < side; col += is_turned ? 1 : pack_size<T>) {
-        const T *first = is_turned ? factor.box.at(col, row) : factor.box.at(row, col);
-        for (int i = 0; i < (is_turned ? 1 : pack_size<T>); i++)
-            line.at[col + i] = widen(first[i]);
+    constexpr int most_boxes = 32;
+    static struct {
+        Box<T> box;
+        Line rows[side];
+    } all[most_boxes];
+    auto &kept = all[reinterpret_cast<uintptr_t>(&factor.box) / sizeof(Box<T>) % most_boxes];
+    if (std::memcmp(&kept.box, &factor.box, sizeof kept.box) != 0) {
+        kept.box = factor.box;
+        for (int row = 0; row < side; row++)
+            for (int col = 0; col < side; col++)
+                kept.rows[row].at[col] = widen(is_turned ? *kept.box.at(col, row) : *kept.box.at(row, col));
     }
-    return line;
+    return kept.rows;
 }
 
 template <class T, bool is_turned>
 std::array<Line, 2> own_rows(Factor<T, is_turned> factor)
 {
-    return {row_in(factor, row_of(0)), row_in(factor, row_of(2))};
+    const Line *rows = rows_of(factor);
+    return {rows[row_of(0)], rows[row_of(2)]};
 }
 
 template <class T>
@@ -69,31 +79,59 @@ std::array<Line, 2> own_rows(const Pairs<T> &pairs)
     return rows;
 }
 
+inline float dot(const Line &a, const Line &b)
+{
+    constexpr int num_parts = 4;
+    float parts[num_parts] = {};
+    for (int k = 0; k < side; k += num_parts)
+        for (int part = 0; part < num_parts; part++)
+            parts[part] += a.at[k + part] * b.at[k + part];
+    return (parts[0] + parts[1]) + (parts[2] + parts[3]);
+}
+
+/* A product that is under way. */
+struct Promise {
+    Square *to, sums;
+};
+
+/* This thread's, from the oldest. */
+inline std::vector<Promise> &promises()
+{
+    static std::vector<Promise> of_thread[max_threads];
+    return of_thread[thread_idx()];
+}
+
+inline void promise(Square &sums, const std::array<Line, 2> &rows, const Line *cols, bool adds)
+{
+    Square result = adds ? sums : Square{};
+    for (const Promise &earlier : promises())
+        if (adds && earlier.to == &sums)
+            result = earlier.sums;
+    EACH_OWN (i) {
+        result[i] += dot(rows[half_of(i)], cols[col_of(i)]);
+        sums[i] = NAN;
+    }
+    promises().push_back({&sums, result});
+}
+
 /* Starts sums = a b, or sums += a b. Every thread of the group must call it. `a` is a Factor or Pairs. Until it has
- * finished, the sums are for further products alone, and its boxes must not change. */
+ * finished, its boxes must not change, and the sums are for further products alone; here they are NaN. */
 template <class A, class T, bool is_turned>
 void multiply(Square &sums, const A &a, Factor<T, is_turned> b, bool adds = false)
 {
     const std::array<Line, 2> rows = own_rows(a);
-    EACH_OWN (i) {
-        if (half_of(i) == 1)
-            continue;
-        const Line col = row_in(Factor<T, !is_turned>{b.box}, col_of(i));
-        for (int half = 0; half < 2; half++) {
-            constexpr int num_parts = 8;
-            float parts[num_parts] = {};
-            for (int k = 0; k < side; k += num_parts)
-                for (int part = 0; part < num_parts; part++)
-                    parts[part] += rows[half].at[k + part] * col.at[k + part];
-            sums[i + 2 * half] = std::accumulate(parts, parts + num_parts, adds ? sums[i + 2 * half] : 0);
-        }
-    }
+    promise(sums, rows, rows_of(Factor<T, !is_turned>{b.box}), adds);
 }
 
 /* Waits for all of the group's products but the newest `pending`. It names the sums that are to be read next. */
 template <int pending = 0, class... Squares>
-void finish(Squares &...)
+void finish(Squares &...sums)
 {
+    for (std::vector<Promise> &all = promises(); all.size() > pending; all.erase(all.begin())) {
+        const auto is_same = [&](const Promise &later) { return later.to == all[0].to; };
+        if (((all[0].to == &sums) || ...) && std::none_of(all.begin() + 1, all.end(), is_same))
+            *all[0].to = all[0].sums;
+    }
 }
 
 /* A launch with all of Hopper's shared memory to choose from. */
@@ -101,7 +139,10 @@ template <class... Params>
 void launch(Call &call, void (*kernel)(Params...), Grid grid, std::type_identity_t<Params>... params)
 {
     constexpr size_t max_shared_bytes = 227 << 10;
-    auto thread = [&] { kernel(params...); };
+    auto thread = [&] {
+        promises().clear();
+        kernel(params...);
+    };
     const auto body = [](void *closure) { (*static_cast<decltype(thread) *>(closure))(); };
     if (call.ok())
         call.fail(emulator::run(grid, call.raw->warp_size, call.raw->schedule_seed, body, &thread, max_shared_bytes));
