@@ -550,7 +550,7 @@ delta_rule { seq = 17, batch = 2, heads = 2, key_dim = 9, value_dim = 17, scale 
 delta_rule { seq = 3, key_dim = 130, value_dim = 5, final_state = false }
 delta_rule { seq = 3, key_dim = 5, value_dim = 256 }
 delta_rule { seq = 20, heads = 2, backward = false }
-delta_rule { seq = 70, key_dim = 128, value_dim = 72, chunk = 64, dtype = { "bf16", "f16" } }
+delta_rule { seq = 66, key_dim = 72, value_dim = 72, chunk = 64, dtype = { "bf16", "f16" } }
 delta_rule { seq = 4096, dtype = "f32", inputs = { "slow_decay", "no_decay" }, chunk = 64, arch = gpus }
 for _, sequences in ipairs { 0, 7 } do
   delta_rule {

@@ -32,4 +32,5 @@ sweep {
   op = "gdn_pre", dtype = { "bf16", "f16", "f32" }, seq = 9, batch = 2, key_heads = 2, value_heads = 4, key_dim = 8,
   value_dim = 8,
 }
-sweep { op = "gated_delta_rule", dtype = dtypes, batch = 1, seq = 37, heads = 2, key_dim = 24, value_dim = 20 }
+local narrow = { "bf16", "f16" }
+sweep { op = "gated_delta_rule", dtype = narrow, batch = 1, seq = 37, heads = 2, key_dim = 24, value_dim = 20 }

@@ -32,7 +32,7 @@ def verdicts_by_kernel(results):
 
 
 def test_smoke_passes_and_is_timed(ulpgate):
-    results = on_host(ulpgate.results("run", "smoke", *HOST))
+    results = ulpgate.results("run", "smoke", *HOST)
     assert {r["op"] for r in results} == {line.split()[0] for line in ulpgate("list", "ops").stdout.splitlines()}
     for result in results:
         assert (result["verdict"], result["coverage"], result["method"]) == ("pass", 1, "emulated")
