@@ -110,7 +110,7 @@ SIMT_DEVICE void weigh_pairs(const Problem<T> &p, int64_t item, FactorsDesk<T> &
         multiply(kk, plain(desk.key[h]), turned(desk.key[h]), h > 0);
     }
     finish(qk, kk);
-    EACH_OWN (i) {
+    EACH_HELD (i) {
         const float decay = gates.decay(row_of(i), col_of(i));
         qk[i] = col_of(i) <= row_of(i) ? qk[i] * decay : 0;
         kk[i] = kk[i] * decay * gates.beta[col_of(i)];
@@ -126,7 +126,7 @@ SIMT_DEVICE void weigh_pairs(const Problem<T> &p, int64_t item, FactorsDesk<T> &
         p.factors[item].scores.store(narrowed<T>(qk));
     }
     barrier();
-    EACH_OWN_PAIR (pair) {
+    EACH_HELD_PAIR (pair) {
         const int i = 2 * pair;
         store_chunk<2>(desk.lower.at(row_of(i), col_of(i)), {bit_cast<uint32_t>(kk[i]), bit_cast<uint32_t>(kk[i + 1])});
     }

@@ -48,14 +48,14 @@ SIMT_DEVICE ByRow own_rows_of(const float (&column)[side])
 
 SIMT_DEVICE void scale_rows(Square &square, ByRow factors, float common = 1)
 {
-    EACH_OWN (i)
+    EACH_HELD (i)
         square[i] *= factors.at[half_of(i)] * common;
 }
 
 template <class T>
 SIMT_DEVICE void add_dots(ByRow &sums, const Square &a, const Pairs<T> &b)
 {
-    EACH_OWN (i)
+    EACH_HELD (i)
         sums.at[half_of(i)] += a[i] * b[i];
 }
 
@@ -236,7 +236,7 @@ class Gradients
         publish();
 
         /* k k' is symmetric, so a column of the pairs is summed where its row is. */
-        EACH_OWN (i) {
+        EACH_HELD (i) {
             const float mirrored = widen(*desk_.d_kk.at(col_of(i), row_of(i))) * gates.beta[col_of(i)];
             d_sums_.at[half_of(i)] += kk[i] * (d_kk[i] * beta.at[half_of(i)] - mirrored);
         }
@@ -277,8 +277,11 @@ class Gradients
         if (thread_idx() >= chunk_.count)
             return;
         SIMT_UNROLL
-        for (int i = side - 1; i >= 0; i--)
-            sum += i >= thread_idx() ? desk_.d_sums[i] : 0;
+        for (int first = 0; first < side; first += pack_size<float>) {
+            const Floats<float> terms = widen(Pack<float>{load_words(desk_.d_sums + first)});
+            SIMT_EACH (float, i)
+                sum += first + i >= thread_idx() ? terms[i] : 0;
+        }
         p_.d_g[chunk_.first + thread_idx()][chunk_.head] = sum;
     }
 

@@ -60,7 +60,7 @@ struct Advance {
         const Gates &gates = stage.gates;
         const Pairs<T> u = stage.values.load(), held[] = {narrowed<T>(state[0]), narrowed<T>(state[1])};
         Square delta, y;
-        EACH_OWN (i)
+        EACH_HELD (i)
             delta[i] = u[i];
         EACH_HALF (h)
             multiply(delta, held[h], turned(stage.minus_w[h]), true);
@@ -72,7 +72,7 @@ struct Advance {
         }
         const float whole = gates.whole();
         EACH_HALF (h) {
-            EACH_OWN (i)
+            EACH_HELD (i)
                 state[h][i] *= whole;
         }
 
@@ -83,7 +83,7 @@ struct Advance {
         EACH_HALF (h)
             multiply(state[h], written, plain(stage.key[h]), true);
         if constexpr (gives_y) {
-            EACH_OWN (i)
+            EACH_HELD (i)
                 y[i] *= gates.from_start[col_of(i)];
             multiply(y, narrowed<T>(delta), turned(stage.scores), true);
             finish(state[0], state[1], y);
@@ -126,7 +126,7 @@ struct Retreat {
             multiply(by_state, held[h], turned(stage.key[h]), h > 0);
         const float whole = gates.whole();
         EACH_HALF (h) {
-            EACH_OWN (i)
+            EACH_HELD (i)
                 gradient[h][i] = gradient[h][i] * whole + read[h][i] * p.scale;
             pin(gradient[h]);
         }
@@ -176,7 +176,7 @@ struct Walk {
             return;
         const int64_t first_row = (sequence * p.sequences.heads + head) * p.key_dim;
         EACH_HALF (h) {
-            EACH_OWN (i)
+            EACH_HELD (i)
                 if (const int row = h * side + col_of(i), col = half * side + row_of(i);
                     row < p.key_dim && col < p.value_dim)
                     visit(sums[h][i], states[first_row + row][col]);

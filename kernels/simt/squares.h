@@ -14,8 +14,8 @@ constexpr int side = 64, group_size = 128;
 constexpr int own_elements = side * side / group_size, own_pairs = own_elements / 2, lanes_in_row = 4;
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): i is the name being declared */
-#define EACH_OWN(i) SIMT_UNROLL for (int i = 0; i < simt::squares::own_elements; i++)
-#define EACH_OWN_PAIR(i) SIMT_UNROLL for (int i = 0; i < simt::squares::own_pairs; i++)
+#define EACH_HELD(i) SIMT_UNROLL for (int i = 0; i < simt::squares::own_elements; i++)
+#define EACH_HELD_PAIR(i) SIMT_UNROLL for (int i = 0; i < simt::squares::own_pairs; i++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 SIMT_DEVICE int group_rank()
@@ -70,7 +70,7 @@ template <class T, class Element>
 SIMT_DEVICE Pairs<T> pairs_of(Element element)
 {
     Pairs<T> pairs;
-    EACH_OWN_PAIR (p)
+    EACH_HELD_PAIR (p)
         pairs.at[p] = narrow_pair(T{}, element(2 * p), element(2 * p + 1));
     return pairs;
 }
@@ -100,14 +100,14 @@ struct alignas(Words) Box {
     SIMT_DEVICE Pairs<T> load() const
     {
         Pairs<T> pairs;
-        EACH_OWN_PAIR (p)
+        EACH_HELD_PAIR (p)
             pairs.at[p] = load_chunk<1>(at(row_of(2 * p), col_of(2 * p))).at[0];
         return pairs;
     }
 
     SIMT_DEVICE void store(const Pairs<T> &pairs)
     {
-        EACH_OWN_PAIR (p)
+        EACH_HELD_PAIR (p)
             store_chunk<1>(at(row_of(2 * p), col_of(2 * p)), {pairs.at[p]});
     }
 };
@@ -121,7 +121,7 @@ struct Spill {
 
     SIMT_DEVICE void store(const Pairs<T> &pairs)
     {
-        EACH_OWN_PAIR (p)
+        EACH_HELD_PAIR (p)
             store_chunk<1>(&packs[p / 2][row_of(2 * p)].words.at[group_rank() % lanes_in_row], {pairs.at[p]});
     }
 

@@ -29,7 +29,7 @@ inline void publish(bool /*has_written*/ = true, emulator::Site site = {__builti
 template <class T>
 void store_turned(Box<T> &box, const Pairs<T> &pairs)
 {
-    EACH_OWN (i)
+    EACH_HELD (i)
         *box.at(col_of(i), row_of(i)) = {uint16_t(pairs.at[i / 2] >> 16 * (i % 2))};
 }
 
@@ -73,7 +73,7 @@ std::array<Line, 2> own_rows(const Pairs<T> &pairs)
             const Chunk<2> two = shuffle_xor(Chunk<2>{pairs.at[p], pairs.at[p + 1]}, lane);
             std::copy_n(two.at, 2, theirs.at + p);
         }
-        EACH_OWN (i)
+        EACH_HELD (i)
             rows[half_of(i)].at[col_of(i) ^ 2 * lane] = theirs[i];
     }
     return rows;
@@ -107,7 +107,7 @@ inline void promise(Square &sums, const std::array<Line, 2> &rows, const Line *c
     for (const Promise &earlier : promises())
         if (adds && earlier.to == &sums)
             result = earlier.sums;
-    EACH_OWN (i) {
+    EACH_HELD (i) {
         result[i] += dot(rows[half_of(i)], cols[col_of(i)]);
         sums[i] = NAN;
     }

@@ -83,7 +83,7 @@ template <class A, class T, bool is_turned>
 SIMT_DEVICE void multiply(Square &sums, A a, Factor<T, is_turned> b, bool adds = false)
 {
     if constexpr (is_same_v<A, Pairs<T>>) {
-        EACH_OWN_PAIR (p)
+        EACH_HELD_PAIR (p)
             asm volatile("" : "+r"(a.at[p]));
     }
     if (adds)

@@ -37,8 +37,8 @@ static int count_right(int warp_size, Body body, Expected expected)
         boxes[1].store(entries(1));
         publish();
         const Square sums = body(boxes[0], boxes[1]);
-        EACH_OWN(i)
-        right += sums[i] == expected(i);
+        EACH_HELD (i)
+            right += sums[i] == expected(i);
     });
     return right;
 }
