@@ -21,3 +21,13 @@ sweep { op = { "mxfp8_quantize", "nvfp4_quantize" }, rows = 8160, cols = 8224, d
 
 sweep { op = "grouped_gemm", groups = 32, rows = 20008, k = 2880, n = 5760, inputs = "skewed" }
 sweep { op = "gdn_pre", seq = 5003, batch = 1, copy_gate = false }
+sweep {
+  op = "gated_delta_rule",
+  batch = 2,
+  seq = 3001,
+  heads = 12,
+  key_dim = 96,
+  value_dim = 120,
+  backward = false,
+  inputs = "slow_decay",
+}
