@@ -21,20 +21,27 @@ struct FactorsDesk {
     union {
         Box<T> query[halves];
         Lower lower;
+        Box<T> m_turned;
     };
-    Box<T> key[halves], value[halves], m_turned;
+    Box<T> key[halves], value[halves];
     Gates gates;
     alignas(Words) float g[side];
 };
 
-/* All sum in one order, so G never rises, and is the same for each token past the last. */
+/* Half of the threads get a token's g, and half its beta. */
 template <class T>
-SIMT_DEVICE void find_gates(const Problem<T> &p, Stretch chunk, FactorsDesk<T> &desk)
+SIMT_DEVICE float load_gate(const Problem<T> &p, Stretch chunk)
 {
     const int token = thread_idx() % side;
-    const Matrix<float> from = thread_idx() < side ? p.g : p.beta;
-    (thread_idx() < side ? desk.g : desk.gates.beta)[token] =
-        token < chunk.count ? from[chunk.first + token][chunk.head] : 0;
+    return token < chunk.count ? (thread_idx() < side ? p.g : p.beta)[chunk.first + token][chunk.head] : 0;
+}
+
+/* All sum in one order, so G never rises, and is the same for each token past the last. */
+template <class T>
+SIMT_DEVICE void find_gates(float loaded, FactorsDesk<T> &desk)
+{
+    const int token = thread_idx() % side;
+    (thread_idx() < side ? desk.g : desk.gates.beta)[token] = loaded;
     barrier();
     if (thread_idx() >= side)
         return;
@@ -67,7 +74,7 @@ SIMT_DEVICE void eliminate(float (&column)[side], Lower &lower)
 
 /* In f32, by a thread for each column. */
 template <class T>
-SIMT_DEVICE void invert(FactorsDesk<T> &desk)
+SIMT_DEVICE void invert(Pack<T> (&rounded)[packs_in_row], FactorsDesk<T> &desk)
 {
     float column[side];
     SIMT_UNROLL
@@ -81,7 +88,7 @@ SIMT_DEVICE void invert(FactorsDesk<T> &desk)
         Floats<T> part;
         SIMT_EACH (T, i)
             part[i] = column[from + i];
-        store_words(desk.m_turned.at(thread_idx(), from), narrow(part).words);
+        rounded[from / pack_size<T>] = narrow(part);
     }
 }
 
@@ -134,19 +141,20 @@ SIMT_DEVICE void weigh_pairs(const Problem<T> &p, int64_t item, FactorsDesk<T> &
 
 /* Blocks go from the last chunk to the first, so that a scan finds its first ones in the cache. */
 template <class T>
-static SIMT_KERNEL(group_size, 3) void find_factors(SIMT_CONSTANT Problem<T> p)
+static SIMT_KERNEL(group_size, 4) void find_factors(SIMT_CONSTANT Problem<T> p)
 {
     auto &desk = shared_as<FactorsDesk<T>>();
     const int64_t item = num_blocks() - 1 - block_idx();
     const Stretch chunk = p.sequences.chunk_of(item);
     if (chunk.count <= 0)
         return;
+    const float gate = load_gate(p, chunk);
     p.key.send_to(desk.key, chunk);
     p.query.send_to(desk.query, chunk);
     close_copies();
     p.value.send_to(desk.value, chunk);
     close_copies();
-    find_gates(p, chunk, desk);
+    find_gates(gate, desk);
     wait_for_copies<1>();
     publish();
 
@@ -155,14 +163,21 @@ static SIMT_KERNEL(group_size, 3) void find_factors(SIMT_CONSTANT Problem<T> p)
     barrier();
 
     Factors<T> &factors = p.factors[item];
+    Pack<T> column[packs_in_row];
     if (const int token = thread_idx() - side; token < 0) {
-        invert(desk);
+        invert(column, desk);
     } else {
         const float beta = desk.gates.beta[token];
         scale_row(desk.key, desk.key, token, -beta * desk.gates.from_start[token]);
         scale_row(desk.value, desk.value, token, beta);
         store_words(reinterpret_cast<Words *>(&factors.gates) + token,
                     load_words(reinterpret_cast<const Words *>(&desk.gates) + token));
+    }
+    barrier();
+    if (thread_idx() < side) {
+        SIMT_UNROLL
+        for (int pack = 0; pack < packs_in_row; pack++)
+            store_words(desk.m_turned.at(thread_idx(), pack * pack_size<T>), column[pack].words);
     }
     publish();
 

@@ -114,26 +114,48 @@ struct alignas(Words) Box {
 
 constexpr int packs_in_row = side / pack_size<bf16>, own_packs = side * packs_in_row / group_size;
 
-/* In global memory, between launches. It lies by columns of packs, so that a warp writes and reads whole lines. */
+/* Transposes the 4 x 4 words that a row's lanes hold. */
+SIMT_DEVICE Words swapped_in_row(Words words)
+{
+    SIMT_UNROLL
+    for (int bit = 1; bit < lanes_in_row; bit *= 2) {
+        const bool upper = group_rank() & bit;
+        SIMT_UNROLL
+        for (int low = 0; low < lanes_in_row; low++) {
+            if (low & bit)
+                continue;
+            const uint32_t got = shuffle_xor(upper ? words.at[low] : words.at[low + bit], bit);
+            words.at[low] = upper ? got : words.at[low];
+            words.at[low + bit] = upper ? words.at[low + bit] : got;
+        }
+    }
+    return words;
+}
+
+/* In global memory, between launches. It lies by rows: a copy whose lanes go down a box's column takes 8 times as long.
+ */
 template <class T>
 struct Spill {
-    Pack<T> packs[packs_in_row][side];
+    Pack<T> packs[side][packs_in_row];
 
+    /* For a whole warp. */
     SIMT_DEVICE void store(const Pairs<T> &pairs)
     {
-        EACH_HELD_PAIR (p)
-            store_chunk<1>(&packs[p / 2][row_of(2 * p)].words.at[group_rank() % lanes_in_row], {pairs.at[p]});
+        SIMT_UNROLL
+        for (int i = 0; i < own_packs; i++) {
+            const uint32_t *at = pairs.at + i / 2 * 2 * lanes_in_row + i % 2;
+            store_words(&packs[row_of(2 * i)][i / 2 * lanes_in_row + group_rank() % lanes_in_row],
+                        swapped_in_row({{at[0], at[2], at[4], at[6]}}));
+        }
     }
 
     /* The group starts the copies. */
     SIMT_DEVICE void send_to(Box<T> &box) const
     {
-        const int row = group_rank() % side;
+        const int row = group_rank() / packs_in_row, pack = group_rank() % packs_in_row;
         SIMT_UNROLL
-        for (int i = 0; i < own_packs; i++) {
-            const int pack = group_rank() / side + i * group_size / side;
-            start_copy(box.at(row, pack * pack_size<T>), &packs[pack][row]);
-        }
+        for (int i = 0; i < side; i += side / own_packs)
+            start_copy(box.at(row, pack * pack_size<T>) + i * side, &packs[row + i][pack]);
     }
 };
 
