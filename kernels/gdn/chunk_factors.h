@@ -93,17 +93,18 @@ SIMT_DEVICE void invert(Pack<T> (&rounded)[packs_in_row], FactorsDesk<T> &desk)
 }
 
 template <class T>
-SIMT_DEVICE void scale_row(Box<T> (&to)[halves], const Box<T> (&from)[halves], int row, float factor)
+SIMT_DEVICE void scale_row(Box<T> &to, const Box<T> &from, int row, float factor)
 {
-    SIMT_ROLLED
-    for (int h = 0; h < halves; h++) {
-        SIMT_UNROLL
-        for (int col = 0; col < side; col += pack_size<T>) {
-            Floats<T> x = widen(Pack<T>{load_words(from[h].at(row, col))});
-            SIMT_EACH (T, i)
-                x[i] *= factor;
-            store_words(to[h].at(row, col), narrow(x).words);
-        }
+    Words packs[packs_in_row];
+    SIMT_UNROLL
+    for (int pack = 0; pack < packs_in_row; pack++)
+        packs[pack] = load_words(from.at(row, pack * pack_size<T>));
+    SIMT_UNROLL
+    for (int pack = 0; pack < packs_in_row; pack++) {
+        Floats<T> x = widen(Pack<T>{packs[pack]});
+        SIMT_EACH (T, i)
+            x[i] *= factor;
+        store_words(to.at(row, pack * pack_size<T>), narrow(x).words);
     }
 }
 
@@ -168,8 +169,11 @@ static SIMT_KERNEL(group_size, 4) void find_factors(SIMT_CONSTANT Problem<T> p)
         invert(column, desk);
     } else {
         const float beta = desk.gates.beta[token];
-        scale_row(desk.key, desk.key, token, -beta * desk.gates.from_start[token]);
-        scale_row(desk.value, desk.value, token, beta);
+        SIMT_ROLLED
+        for (int i = 0; i < 2 * halves; i++) {
+            Box<T> &box = i < halves ? desk.key[i] : desk.value[i - halves];
+            scale_row(box, box, token, i < halves ? -beta * desk.gates.from_start[token] : beta);
+        }
         store_words(reinterpret_cast<Words *>(&factors.gates) + token,
                     load_words(reinterpret_cast<const Words *>(&desk.gates) + token));
     }
@@ -181,7 +185,8 @@ static SIMT_KERNEL(group_size, 4) void find_factors(SIMT_CONSTANT Problem<T> p)
     }
     publish();
 
-    EACH_HALF (h) {
+    SIMT_ROLLED
+    for (int h = 0; h < halves; h++) {
         Square minus_w, u_turned;
         multiply(minus_w, turned(desk.m_turned), plain(desk.key[h]));
         multiply(u_turned, turned(desk.value[h]), plain(desk.m_turned));

@@ -73,6 +73,7 @@ class Gradients
         request(item);
         wait_for_copies<1>();
         publish();
+        expect(item + p_.multiprocessors);
         through_outputs();
         wait_for_copies<0>();
         publish();
@@ -90,7 +91,7 @@ class Gradients
         if (half * side < p_.value_dim)
             spill.send_to(box);
         else
-            box.store({});
+            box.clear();
     }
 
     SIMT_DEVICE void request(int64_t item)
@@ -100,7 +101,8 @@ class Gradients
         p_.d_y.send_to(desk_.d_y, chunk_);
         p_.query.send_to(desk_.query, chunk_);
         p_.key.send_to(desk_.key, chunk_);
-        EACH_HALF (h) {
+        SIMT_ROLLED
+        for (int h = 0; h < halves; h++) {
             request_half(trail.delta[h], h, desk_.delta[h]);
             EACH_HALF (c) {
                 request_half(trail.state[h][c], h, desk_.state[h][c]);
@@ -113,6 +115,23 @@ class Gradients
         EACH_HALF (h)
             request_half(trail.d_delta[h], h, desk_.d_delta[h]);
         close_copies();
+    }
+
+    /* A block has its multiprocessor to itself, so memory would rest while it computes. It asks for a later block's. */
+    SIMT_DEVICE void expect(int64_t item) const
+    {
+        const Stretch chunk = item < num_blocks() ? p_.sequences.chunk_of(item) : Stretch{};
+        if (chunk.count <= 0)
+            return;
+        p_.d_y.expect(chunk);
+        p_.query.expect(chunk);
+        p_.key.expect(chunk);
+        p_.value.expect(chunk);
+        constexpr int line_bytes = 128;
+        SIMT_ROLLED
+        for (int at = offsetof(Trail<T>, m_turned) + thread_idx() * line_bytes; at < int(sizeof(Trail<T>));
+             at += group_size * line_bytes)
+            prefetch(reinterpret_cast<const char *>(&p_.trails[item]) + at);
     }
 
     /* This thread's part of the sum of S D. */
@@ -180,20 +199,22 @@ class Gradients
 
     SIMT_DEVICE void round_factors()
     {
-        const int token = thread_idx() % side;
+        const int token = thread_idx() % side, h = thread_idx() / side;
         const float beta = desk_.gates.beta[token];
-        if (thread_idx() < side) {
-            scale_row(desk_.rounded.decayed_key, desk_.key, token, beta * desk_.gates.from_start[token]);
-            scale_row(desk_.beta_key, desk_.key, token, beta);
-        } else {
-            scale_row(desk_.rounded.beta_value, desk_.value, token, beta);
-        }
+        SIMT_ROLLED
+        for (int i = 0; i < 3; i++)
+            scale_row((i == 0   ? desk_.rounded.decayed_key
+                       : i == 1 ? desk_.beta_key
+                                : desk_.rounded.beta_value)[h],
+                      (i < 2 ? desk_.key : desk_.value)[h], token,
+                      i == 0 ? beta * desk_.gates.from_start[token] : beta);
     }
 
     /* Through U and W, to v and M. Gives the part of M's gradient that is below the diagonal. */
     SIMT_DEVICE Pairs<T> through_products()
     {
-        EACH_HALF (c) {
+        SIMT_ROLLED
+        for (int c = 0; c < halves; c++) {
             Square minus_d_w, d_beta_value;
             EACH_HALF (h)
                 multiply(minus_d_w, turned(desk_.d_delta[h]), plain(desk_.state[h][c]), h > 0);

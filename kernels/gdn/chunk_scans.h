@@ -104,7 +104,7 @@ struct Retreat {
     static SIMT_DEVICE void request(const Problem<T> &p, Step step, Stage &stage)
     {
         request_common(p, step, stage);
-        p.d_y.send_to(stage.values, step.chunk, step.half);
+        p.d_y.send_to(&stage.values, step.chunk, step.half, 1);
         EACH_HALF (h)
             p.trails[step.item].decayed_query[h].send_to(stage.query[h]);
         p.trails[step.item].scaled_scores.send_to(stage.scores);
@@ -206,7 +206,7 @@ SIMT_DEVICE void move_chunks(const Walk<T, Way::goes_back> &walk, ScanDesk<T> &d
             Way::request(walk.p, walk.step(idx + num_stages - 1), desk.stages[stage]);
         close_copies();
         if (Way::has_output && idx > 0)
-            walk.p.y.store(desk.y[(idx - 1) & 1], walk.step(idx - 1).chunk, walk.half);
+            walk.p.y.store(&desk.y[(idx - 1) & 1], walk.step(idx - 1).chunk, walk.half, 1);
         if (idx == walk.num_steps)
             return;
         wait_for_copies<num_stages - 2>();

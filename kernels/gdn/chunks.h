@@ -80,68 +80,69 @@ struct Vectors {
         return {m.data, m.pitch, m.pitch * call.integer("heads"), int(m.cols), aligned};
     }
 
-    /* Starts the copies. */
-    SIMT_DEVICE void send_to(Box<T> &box, Stretch chunk, int half) const
+    /* Starts the copies, for `count` halves from `half` on. */
+    SIMT_DEVICE void send_to(Box<T> *boxes, Stretch chunk, int half = 0, int count = halves) const
     {
         if (!whole_packs)
-            return gather_to(*this, box, chunk, half);
-        each_pack(chunk, half, [&](int row, int col, const T *from, int count) {
-            if (count > 0)
-                start_copy(box.at(row, col), from);
+            return by_elements(part(chunk, half), boxes, count, true);
+        each_pack(part(chunk, half), boxes, count, [](T *in_box, const T *from, bool exists) {
+            if (exists)
+                start_copy(in_box, from);
             else
-                store_words(box.at(row, col), {});
+                store_words(in_box, {});
         });
     }
 
-    SIMT_DEVICE void send_to(Box<T> (&boxes)[halves], Stretch chunk) const
-    {
-        EACH_HALF (h)
-            send_to(boxes[h], chunk, h);
-    }
-
-    SIMT_DEVICE void store(const Box<T> &box, Stretch chunk, int half) const
+    SIMT_DEVICE void store(Box<T> *boxes, Stretch chunk, int half = 0, int count = halves) const
     {
         if (!whole_packs)
-            return scatter_from(*this, box, chunk, half);
-        each_pack(chunk, half, [&](int row, int col, T *to, int count) {
-            if (count > 0)
-                store_words(to, load_words(box.at(row, col)));
+            return by_elements(part(chunk, half), boxes, count, false);
+        each_pack(part(chunk, half), boxes, count, [](const T *in_box, T *to, bool exists) {
+            if (exists)
+                store_words(to, load_words(in_box));
         });
     }
 
-    SIMT_DEVICE void store(const Box<T> (&boxes)[halves], Stretch chunk) const
+    /* Brings both halves into the cache. */
+    SIMT_DEVICE void expect(Stretch chunk) const
     {
-        EACH_HALF (h)
-            store(boxes[h], chunk, h);
+        if (const int row = group_rank() / halves, col = group_rank() % halves * side; row < chunk.count && col < dim)
+            prefetch(part(chunk, 0)[row] + col);
     }
 
   private:
-    /* Calls visit(row, col, address, count), where count is how much of the row there is from that address on. */
+    SIMT_DEVICE Matrix<T> part(Stretch chunk, int half) const
+    {
+        return {data + chunk.first * token_pitch + chunk.head * pitch + half * side, chunk.count, dim - half * side,
+                token_pitch};
+    }
+
     template <class Visit>
-    SIMT_DEVICE void each_pack(Stretch chunk, int half, Visit visit) const
+    static SIMT_DEVICE void each_pack(Matrix<T> rows, Box<T> *boxes, int count, Visit visit)
     {
-        constexpr int step = group_size / packs_in_row;
         const int row = group_rank() / packs_in_row, col = group_rank() % packs_in_row * pack_size<T>;
-        const int64_t first = (chunk.first + row) * token_pitch + chunk.head * pitch + half * side + col;
+        T *first = rows[row] + col;
         SIMT_UNROLL
-        for (int i = 0; i < own_packs; i++)
-            visit(row + i * step, col, data + first + i * step * token_pitch,
-                  row + i * step < chunk.count ? dim - half * side - col : 0);
+        for (int i = 0; i < side; i += side / own_packs) {
+            SIMT_UNROLL
+            for (int h = 0; h < count; h++)
+                visit(boxes[h].at(row, col) + i * side, first + i * rows.pitch + h * side,
+                      row + i < int(rows.rows) && h * side + col < int(rows.cols));
+        }
     }
 
-    static SIMT_DEVICE void gather_to(const Vectors &self, Box<T> &box, Stretch chunk, int half)
+    /* It is kept apart, since the kernels barely fit the cache of instructions. */
+    static SIMT_COLD void by_elements(Matrix<T> rows, Box<T> *boxes, int count, bool inwards)
     {
-        self.each_pack(chunk, half, [&](int row, int col, const T *from, int count) {
-            store_words(box.at(row, col), count > 0 ? gather(from, count, 0, T{}).words : Words{});
-        });
-    }
-
-    static SIMT_DEVICE void scatter_from(const Vectors &self, const Box<T> &box, Stretch chunk, int half)
-    {
-        self.each_pack(chunk, half, [&](int row, int col, T *to, int count) {
-            if (count > 0)
-                scatter(to, count, 0, Pack<T>{load_words(box.at(row, col))});
-        });
+        SIMT_ROLLED
+        for (int i = group_rank(); i < count * side * side; i += group_size) {
+            const int row = i / side % side, half = i / (side * side), col = half * side + i % side;
+            T &in_box = *boxes[half].at(row, i % side);
+            if (inwards)
+                in_box = row < rows.rows && col < rows.cols ? rows[row][col] : T{};
+            else if (row < rows.rows && col < rows.cols)
+                rows[row][col] = in_box;
+        }
     }
 };
 
@@ -180,7 +181,8 @@ struct Factors {
 /* What the backward's launches hand each other besides. States are by halves of value_dim, and then of key_dim. */
 template <class T>
 struct Trail {
-    Spill<T> m_turned, scaled_scores, decayed_query[halves];
+    Spill<T> scaled_scores, decayed_query[halves];
+    Spill<T> m_turned; /* the last launch reads from here on */
     Spill<T> state[halves][halves], delta[halves];
     Spill<T> gradient[halves][halves], d_delta[halves];
 };
@@ -192,6 +194,7 @@ struct Problem {
     float scale;
     Vectors<T> query, key, value, y, d_y, d_query, d_key, d_value;
     Matrix<float> beta, g, d_beta, d_g;
+    int multiprocessors;
     Factors<T> *factors;
     Trail<T> *trails; /* null in the forward */
 };

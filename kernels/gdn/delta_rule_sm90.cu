@@ -41,6 +41,7 @@ class Launches
               call.matrix<float>("g"),
               optional(call, "d_beta"),
               optional(call, "d_g"),
+              call.raw->multiprocessors,
               call.scratch<Factors<T>>(num_items_),
               backward ? call.scratch<Trail<T>>(num_items_) : nullptr};
     }

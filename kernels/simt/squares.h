@@ -12,6 +12,7 @@ constexpr int side = 64, group_size = 128;
 
 /* A thread holds 32 elements of a square: 16 in each of two rows. Each 4 lanes share those rows. */
 constexpr int own_elements = side * side / group_size, own_pairs = own_elements / 2, lanes_in_row = 4;
+constexpr int packs_in_row = side / pack_size<bf16>, own_packs = side * packs_in_row / group_size;
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): i is the name being declared */
 #define EACH_HELD(i) SIMT_UNROLL for (int i = 0; i < simt::squares::own_elements; i++)
@@ -110,9 +111,14 @@ struct alignas(Words) Box {
         EACH_HELD_PAIR (p)
             store_chunk<1>(at(row_of(2 * p), col_of(2 * p)), {pairs.at[p]});
     }
-};
 
-constexpr int packs_in_row = side / pack_size<bf16>, own_packs = side * packs_in_row / group_size;
+    SIMT_DEVICE void clear()
+    {
+        SIMT_UNROLL
+        for (int i = 0; i < own_packs; i++)
+            store_words(elements + (i * group_size + group_rank()) * pack_size<T>, {});
+    }
+};
 
 /* Transposes the 4 x 4 words that a row's lanes hold. */
 SIMT_DEVICE Words swapped_in_row(Words words)
