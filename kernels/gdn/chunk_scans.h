@@ -58,12 +58,10 @@ struct Advance {
                                  Box<T> &out)
     {
         const Gates &gates = stage.gates;
-        const Pairs<T> u = stage.values.load(), held[] = {narrowed<T>(state[0]), narrowed<T>(state[1])};
+        const Pairs<T> held[] = {narrowed<T>(state[0]), narrowed<T>(state[1])};
         Square delta, y;
-        EACH_HELD (i)
-            delta[i] = u[i];
         EACH_HALF (h)
-            multiply(delta, held[h], turned(stage.minus_w[h]), true);
+            multiply(delta, held[h], turned(stage.minus_w[h]), h > 0);
         EACH_HALF (h) {
             if constexpr (gives_y)
                 multiply(y, held[h], turned(stage.query[h]), h > 0);
@@ -76,7 +74,10 @@ struct Advance {
                 state[h][i] *= whole;
         }
 
+        const Pairs<T> u = stage.values.load();
         finish<gives_y ? halves : 0>(delta);
+        EACH_HELD (i)
+            delta[i] += u[i];
         const Pairs<T> written = pairs_of<T>([&](int i) { return delta[i] * gates.to_end[col_of(i)]; });
         if constexpr (gives_y)
             finish(y);

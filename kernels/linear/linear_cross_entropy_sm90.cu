@@ -2,7 +2,8 @@
  * products.
  *
  * The stage is one slice of scratch, and then d_weight's buffer. So a slice's G lies in the rows of the slice before
- * it, and as d_weight is written from the last slice to the first, it overwrites only G that has been used. */
+ * it, and as d_weight is written from the last slice to the first, it overwrites only G that has been used.
+ * `sm90_whole` has all of its stage in scratch, and so computes no logit twice. */
 #include "linear/head_jobs_sm90.h"
 #include "moe/grouped_gemm_sm90.h"
 #include "simt/early.h"

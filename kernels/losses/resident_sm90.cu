@@ -1,8 +1,8 @@
 /* The cross-entropies for Hopper. A cluster of blocks holds one row in its shared memory, so the fused form reads each
  * logit once and writes each gradient once. While one block computes, the SM's other blocks keep memory busy.
  *
- * A thread fills its own slots of shared memory with cp.async, and no other warp reads them, so the sweeps
- * need no barrier. The blocks of a row meet once, to exchange their summaries. A forward alone only streams. */
+ * A thread fills its own slots of shared memory with cp.async, and no other warp reads them, so the sweeps need no
+ * barrier. The blocks of a row meet once, to exchange their summaries. A forward alone only streams. */
 #include "losses/capped.h"
 #include "losses/domino_ce.h"
 #include "losses/slots_sm90.h"
