@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define STEADY_DEVIATION 0.005
+#define CALM_DEVIATION 0.02 /* above this, a few brief samples may all lie within one disturbance */
 #define SETTLED_CHANGE 0.05 /* of the deviation, over the last third of the samples */
 
 static double total(const double *values, int count)
@@ -29,9 +30,10 @@ static double relative_deviation(const double *values, int count)
 const char *ug_stop_rule(const double *ns, int count, double seconds, ug_patience patience)
 {
     const double sum = total(ns, count);
-    const int enough = sum < count * patience.brief_ns ? patience.enough_if_brief : patience.enough_samples;
+    const double deviation = count > 1 ? relative_deviation(ns, count) : INFINITY;
+    const bool few_will_do = sum < count * patience.brief_ns && deviation < CALM_DEVIATION;
+    const int enough = few_will_do ? patience.enough_if_brief : patience.enough_samples;
     if (count >= patience.least_samples && (count >= enough || sum >= patience.enough_ns)) {
-        const double deviation = relative_deviation(ns, count);
         if (deviation < STEADY_DEVIATION)
             return "steady";
         if (fabs(deviation - relative_deviation(ns, count - count / 3)) < SETTLED_CHANGE * deviation)

@@ -8,7 +8,7 @@ typedef struct ug_patience {
     double enough_ns;    /* ... this long in all */
     double most_seconds; /* of wall time, restoring and evicting included */
     int most_samples;
-    int enough_if_brief; /* in place of enough_samples, for a kernel that takes less than ... */
+    int enough_if_brief; /* in place of enough_samples, for a calm kernel that takes less than ... */
     double brief_ns;
 } ug_patience;
 

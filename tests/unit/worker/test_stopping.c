@@ -36,6 +36,15 @@ TEST(a_noisy_kernel_stops_when_its_noise_is_known)
     assert_in_range(count, 100, 300);
 }
 
+TEST(a_brief_kernel_outlasts_a_disturbance)
+{
+    double samples[1000];
+    int count = 0;
+    for (; !ug_stop_rule(samples, count, 0, patience); count++)
+        samples[count] = count < 30 && count % 4 ? 600 : 500;
+    assert_near(ug_quantile(samples, count, 0.5), 500, 0);
+}
+
 TEST(a_drifting_kernel_runs_into_a_limit)
 {
     int count = 0;
@@ -58,6 +67,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_quiet_kernel_stops_when_it_has_run_enough),
         cmocka_unit_test(a_noisy_kernel_stops_when_its_noise_is_known),
+        cmocka_unit_test(a_brief_kernel_outlasts_a_disturbance),
         cmocka_unit_test(a_drifting_kernel_runs_into_a_limit),
         cmocka_unit_test(quantiles_interpolate),
     };
