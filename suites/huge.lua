@@ -39,4 +39,6 @@ sweep {
   timed = false,
 }
 -- Judged on a sample of its heads, the last among them.
+sweep { op = "gated_delta_rule", batch = 4097, seq = 64, heads = 32, key_dim = 256, value_dim = 8, timed = false }
+-- Heads that are narrow enough for sm90.
 sweep { op = "gated_delta_rule", batch = 8193, seq = 64, heads = 32, key_dim = 128, value_dim = 8, timed = false }
