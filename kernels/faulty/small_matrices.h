@@ -63,7 +63,7 @@ struct Stored {
 
 inline Stored stored(Call &call, const char *name, Format format)
 {
-    const Matrix<char> matrix = call.has(name) ? call.matrix<char>(name) : Matrix<char>{};
+    const Matrix<char> matrix = call.optional_matrix<char>(name);
     return {matrix.data, format, matrix.pitch};
 }
 

@@ -185,7 +185,7 @@ struct Walk {
     }
 };
 
-/* The groups meet here before each step, and after the last. */
+/* The groups meet here before each step, and after the last. The emulator wants them at one line of the source. */
 SIMT_DEVICE void hand_over(bool has_written)
 {
     publish(has_written);

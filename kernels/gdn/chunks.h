@@ -38,9 +38,10 @@ struct Sequences {
         return cu_seqlens ? cu_seqlens[sequence] / chunk + sequence : sequence * ((seq + chunk - 1) / chunk);
     }
 
-    int64_t num_slots() const
+    /* Scratch has an item for each slot and head. */
+    int64_t num_items() const
     {
-        return cu_seqlens ? seq / chunk + count : count * ceil_div(seq, chunk);
+        return heads * (cu_seqlens ? seq / chunk + count : count * ceil_div(seq, chunk));
     }
 
     /* Of the tokens from `first` to `end`, those in the first chunk. The count is not positive if there are none. */
@@ -49,7 +50,6 @@ struct Sequences {
         return {first, head, int(end - first < chunk ? end - first : chunk)};
     }
 
-    /* Scratch has an item for each slot and head. */
     SIMT_DEVICE Stretch chunk_of(int64_t item) const
     {
         const int64_t slot = unsigned(item) / heads;
@@ -65,19 +65,15 @@ struct Sequences {
 /* A tensor with a row for each token and head, which a group moves to and from boxes. */
 template <class T>
 struct Vectors {
-    T *data = nullptr;
-    int64_t pitch = 0, token_pitch = 0;
-    int dim = 0;
-    bool whole_packs = false;
+    T *data;
+    int64_t pitch, token_pitch;
+    int dim;
+    bool whole_packs;
 
     static Vectors of(Call &call, const char *name)
     {
-        if (!call.has(name))
-            return {};
-        const Matrix<T> m = call.matrix<T>(name);
-        const bool aligned =
-            (reinterpret_cast<uintptr_t>(m.data) | (m.cols | m.pitch) * sizeof(T)) % sizeof(Words) == 0;
-        return {m.data, m.pitch, m.pitch * call.integer("heads"), int(m.cols), aligned};
+        const Matrix<T> m = call.optional_matrix<T>(name);
+        return {m.data, m.pitch, m.pitch * call.integer("heads"), int(m.cols), m.has_whole_packs()};
     }
 
     /* Starts the copies, for `count` halves from `half` on. */

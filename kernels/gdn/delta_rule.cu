@@ -299,8 +299,8 @@ Inputs inputs_of(Call &call)
             rows_of(call, "d_y"),
             call.matrix<float>("beta"),
             call.matrix<float>("g"),
-            optional(call, "initial_state"),
-            optional(call, "d_final_state")};
+            call.optional_matrix<float>("initial_state"),
+            call.optional_matrix<float>("d_final_state")};
 }
 
 Teams teams_for(int length)
@@ -329,7 +329,7 @@ void forward(Call &call)
     const Inputs in = inputs_of(call);
     const Teams teams = teams_for(in.shape.key_dim);
     call.launch(columns_forward, grid_of(in.shape, teams, in.shape.value_dim), in, teams.size, rows_of(call, "y"),
-                optional(call, "final_state"), {});
+                call.optional_matrix<float>("final_state"), {});
 }
 
 void backward(Call &call)
@@ -346,8 +346,8 @@ void backward(Call &call)
     const Teams both = teams_for(std::max(shape.key_dim, shape.value_dim));
     const Grid columns = grid_of(shape, down, shape.value_dim);
     call.launch(columns_forward, columns, in, down.size, {}, {}, scratch.deltas);
-    call.launch(columns_backward, columns, in, down.size, rows_of(call, "d_value"), optional(call, "d_initial_state"),
-                scratch.ms);
+    call.launch(columns_backward, columns, in, down.size, rows_of(call, "d_value"),
+                call.optional_matrix<float>("d_initial_state"), scratch.ms);
     call.launch(rows_backward, grid_of(shape, across, shape.key_dim), in, across.size, scratch,
                 rows_of(call, "d_query"), rows_of(call, "d_key"));
     call.launch(sum_gates, both.grid(rows), scratch, both.size, call.matrix<float>("d_beta"),

@@ -10,22 +10,17 @@ namespace gdn::chunked
 namespace
 {
 
-Sequences sequences_of(Call &call)
-{
-    const RuleParams params(call);
-    return {params.sequences, params.seq, params.cu_seqlens, int(params.heads), int(call.integer("chunk"))};
-}
-
 template <class T>
 class Launches
 {
   public:
-    Launches(Call &call, bool backward)
-        : call_(call), sequences_(sequences_of(call)), num_items_(sequences_.num_slots() * sequences_.heads)
+    Launches(Call &call, bool backward) : call_(call)
     {
         const RuleParams params(call);
+        const Sequences sequences = {params.sequences, params.seq, params.cu_seqlens, int(params.heads),
+                                     int(call.integer("chunk"))};
         const auto vectors = [&](const char *name) { return Vectors<T>::of(call, name); };
-        p_ = {sequences_,
+        p_ = {sequences,
               params.key_dim,
               params.value_dim,
               params.scale,
@@ -39,25 +34,27 @@ class Launches
               vectors("d_value"),
               call.matrix<float>("beta"),
               call.matrix<float>("g"),
-              optional(call, "d_beta"),
-              optional(call, "d_g"),
+              call.optional_matrix<float>("d_beta"),
+              call.optional_matrix<float>("d_g"),
               call.raw->multiprocessors,
-              call.scratch<Factors<T>>(num_items_),
-              backward ? call.scratch<Trail<T>>(num_items_) : nullptr};
+              call.scratch<Factors<T>>(sequences.num_items()),
+              backward ? call.scratch<Trail<T>>(sequences.num_items()) : nullptr};
     }
 
     void forward()
     {
         each_chunk<FactorsDesk<T>>(find_factors<T>);
-        each_sequence<Advance<T, true>>(optional(call_, "initial_state"), optional(call_, "final_state"));
+        each_sequence<Advance<T, true>>(call_.optional_matrix<float>("initial_state"),
+                                        call_.optional_matrix<float>("final_state"));
         call_.release(p_.factors);
     }
 
     void backward()
     {
         each_chunk<FactorsDesk<T>>(find_factors<T>);
-        each_sequence<Advance<T, false>>(optional(call_, "initial_state"), {});
-        each_sequence<Retreat<T>>(optional(call_, "d_final_state"), optional(call_, "d_initial_state"));
+        each_sequence<Advance<T, false>>(call_.optional_matrix<float>("initial_state"), {});
+        each_sequence<Retreat<T>>(call_.optional_matrix<float>("d_final_state"),
+                                  call_.optional_matrix<float>("d_initial_state"));
         each_chunk<GradientsDesk<T>>(find_gradients<T>);
     }
 
@@ -65,19 +62,17 @@ class Launches
     template <class Desk>
     void each_chunk(void (*kernel)(Problem<T>))
     {
-        launch(call_, kernel, {num_items_, group_size, sizeof(Desk)}, p_);
+        launch(call_, kernel, {p_.sequences.num_items(), group_size, sizeof(Desk)}, p_);
     }
 
     template <class Way>
     void each_sequence(Matrix<float> first, Matrix<float> last)
     {
-        const int64_t blocks = sequences_.count * sequences_.heads * ceil_div(p_.value_dim, side);
+        const int64_t blocks = p_.sequences.count * p_.sequences.heads * ceil_div(p_.value_dim, side);
         launch(call_, scan<T, Way>, {blocks, scan_threads, sizeof(ScanDesk<T>)}, p_, first, last);
     }
 
     Call &call_;
-    const Sequences sequences_;
-    const int64_t num_items_;
     Problem<T> p_;
 };
 

@@ -22,10 +22,4 @@ struct RuleParams {
     }
 };
 
-/* Its data is null if the case lacks it. */
-inline simt::Matrix<float> optional(simt::Call &call, const char *name)
-{
-    return call.has(name) ? call.matrix<float>(name) : simt::Matrix<float>{};
-}
-
 } // namespace gdn

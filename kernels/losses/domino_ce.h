@@ -108,8 +108,7 @@ struct Domino {
     /* Whether every row of both streams starts a pack. */
     bool is_aligned() const
     {
-        const auto starts = reinterpret_cast<uintptr_t>(base.data) | reinterpret_cast<uintptr_t>(correction.data);
-        return starts % sizeof(Words) == 0 && (base.pitch | correction.pitch) % pack_size<T> == 0;
+        return base.is_aligned() && correction.is_aligned();
     }
 
     SIMT_DEVICE Row row(int64_t idx) const

@@ -66,7 +66,7 @@ void forward(Call &call)
     call.dispatch("x", [&](auto zero) {
         using T = decltype(zero);
         GroupedGemm<T>::y(call, groups_of(call), call.matrix<T>("y"), call.matrix<T>("x"), call.matrix<T>("weight"),
-                          call.has("bias") ? call.matrix<T>("bias") : Matrix<T>{});
+                          call.optional_matrix<T>("bias"));
     });
 }
 

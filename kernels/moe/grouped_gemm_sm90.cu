@@ -63,7 +63,7 @@ void forward(Call &call)
 {
     call.dispatch_16_bits("y", [&]<class T>(T) {
         TensorCoreGemm<T>::y(call, groups_of(call), call.matrix<T>("y"), call.matrix<T>("x"), call.matrix<T>("weight"),
-                             call.has("bias") ? call.matrix<T>("bias") : Matrix<T>{});
+                             call.optional_matrix<T>("bias"));
     });
 }
 

@@ -11,8 +11,7 @@ namespace moe::hopper
 template <class T>
 bool fits(const Matrix<T> &m)
 {
-    return (reinterpret_cast<uintptr_t>(m.data) | (m.cols | m.pitch) * sizeof(T)) % sizeof(Words) == 0 &&
-           std::max(m.rows, m.cols) <= max_span;
+    return m.has_whole_packs() && std::max(m.rows, m.cols) <= max_span;
 }
 
 template <class T>

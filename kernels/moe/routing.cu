@@ -57,12 +57,6 @@ Grid grid_for(Call &call, const TokenRows &lists, const Matrix<T> &matrix,
     return {lists.tokens, threads, sizeof(MovingMemory)};
 }
 
-template <class T>
-bool is_aligned(const Matrix<T> &m)
-{
-    return (reinterpret_cast<uintptr_t>(m.data) | uintptr_t(m.cols | m.pitch) * sizeof(T)) % sizeof(Words) == 0;
-}
-
 /* As copy_rows, times the weights if there are any, and into MXFP8. */
 template <class T>
 void quantize_rows(Call &call, const TokenRows &lists, Matrix<T> from, const float *weights, const char *codes,
@@ -253,7 +247,7 @@ void copy_rows(Call &call, const TokenRows &lists, Matrix<T> from, Matrix<T> to)
     const auto bits = [](Matrix<T> m) {
         return Matrix<Bits>{reinterpret_cast<Bits *>(m.data), m.rows, m.cols, m.pitch};
     };
-    const bool wide = is_aligned(from) && is_aligned(to);
+    const bool wide = from.has_whole_packs() && to.has_whole_packs();
     launch_early(call, wide ? copy_token<Bits, CopyStep<Bits>> : copy_token<Bits, AnyStep<Bits>>,
                  grid_for(call, lists, from, CopyStep<T>::packs * pack_size<T>, copying_threads), lists, bits(from),
                  bits(to));
@@ -262,7 +256,7 @@ void copy_rows(Call &call, const TokenRows &lists, Matrix<T> from, Matrix<T> to)
 template <class T>
 void sum_rows(Call &call, const TokenRows &lists, Matrix<T> from, const float *weights, Matrix<T> to, PairValues values)
 {
-    const bool wide = is_aligned(from) && is_aligned(to);
+    const bool wide = from.has_whole_packs() && to.has_whole_packs();
     launch_early(call, wide ? sum_token<T, WideStep<T>> : sum_token<T, AnyStep<T>>, grid_for(call, lists, from), lists,
                  from, weights, to, values);
 }
@@ -271,7 +265,7 @@ template <class T>
 void weigh_rows(Call &call, const TokenRows &lists, Matrix<T> from, const float *weights, Matrix<T> d_to,
                 Matrix<T> d_from, float *d_weights)
 {
-    const bool wide = is_aligned(from) && is_aligned(d_to) && is_aligned(d_from);
+    const bool wide = from.has_whole_packs() && d_to.has_whole_packs() && d_from.has_whole_packs();
     call.launch(wide ? weigh_token<T, WideStep<T>> : weigh_token<T, AnyStep<T>>, grid_for(call, lists, from), lists,
                 from, weights, d_to, d_from, d_weights);
 }

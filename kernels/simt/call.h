@@ -91,6 +91,13 @@ class Call
         return {data<T>(name), rows, cols, t->ndim > 1 ? t->strides[t->ndim - 2] : cols};
     }
 
+    /* Its data is null if the case lacks it. */
+    template <class T>
+    Matrix<T> optional_matrix(const char *name)
+    {
+        return has(name) ? matrix<T>(name) : Matrix<T>{};
+    }
+
     /* Lasts until the launch ends, and starts as poison. */
     template <class T>
     T *scratch(int64_t count)

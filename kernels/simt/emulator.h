@@ -26,8 +26,7 @@ constexpr size_t usual_shared_bytes = 48 << 10; /* what every GPU gives without 
 
 /* Calls body(closure) once for each thread, in an order that the seed decides. Returns why it gave up, or null; the
  * text lasts until the next run. Runs from several host threads take turns. */
-const char *run(Grid grid, int warp_size, uint64_t seed, void (*body)(void *), void *closure,
-                size_t max_shared_bytes = usual_shared_bytes);
+const char *run(Grid grid, int warp_size, uint64_t seed, void (*body)(void *), void *closure, size_t max_shared_bytes);
 
 /* Fails the launch once its block ends, and gives aligned bytes to use in the meantime. */
 void *misaligned();

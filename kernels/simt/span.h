@@ -129,6 +129,17 @@ struct Matrix {
         return data + row_idx * pitch;
     }
 
+    /* For the host: whether every row starts a pack, and whether it also ends one. */
+    bool is_aligned() const
+    {
+        return (reinterpret_cast<uintptr_t>(data) | uintptr_t(pitch) * sizeof(T)) % sizeof(Words) == 0;
+    }
+
+    bool has_whole_packs() const
+    {
+        return is_aligned() && cols % pack_size<T> == 0;
+    }
+
     /* Empty past the last row, so that a thread with no row can keep in step with its block. */
     SIMT_DEVICE Span<T> row(int64_t row_idx) const
     {

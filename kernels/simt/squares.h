@@ -138,8 +138,8 @@ SIMT_DEVICE Words swapped_in_row(Words words)
     return words;
 }
 
-/* In global memory, between launches. It lies by rows: a copy whose lanes go down a box's column takes 8 times as long.
- */
+/* In global memory, between launches. It lies by rows: a copy whose lanes go down a box's column has 8 times the
+ * accesses to shared memory. */
 template <class T>
 struct Spill {
     Pack<T> packs[side][packs_in_row];

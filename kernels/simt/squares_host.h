@@ -139,13 +139,12 @@ template <class... Params>
 void launch(Call &call, void (*kernel)(Params...), Grid grid, std::type_identity_t<Params>... params)
 {
     constexpr size_t max_shared_bytes = 227 << 10;
-    auto thread = [&] {
+    const auto thread = +[](void (*body)(Params...), Params... arguments) {
         promises().clear();
-        kernel(params...);
+        body(arguments...);
     };
-    const auto body = [](void *closure) { (*static_cast<decltype(thread) *>(closure))(); };
     if (call.ok())
-        call.fail(emulator::run(grid, call.raw->warp_size, call.raw->schedule_seed, body, &thread, max_shared_bytes));
+        call.fail(start_grid<max_shared_bytes>(call.raw, thread, grid, kernel, params...));
 }
 
 } // namespace simt::squares

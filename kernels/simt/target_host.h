@@ -176,12 +176,12 @@ inline float rounded_product(float a, float b)
 }
 
 /* Queues a kernel. Returns why it failed, or null. */
-template <class... Params>
+template <size_t max_shared_bytes = emulator::usual_shared_bytes, class... Params>
 const char *start_grid(ug_call *call, void (*kernel)(Params...), Grid grid, Params... params)
 {
     auto thread = [&] { kernel(params...); };
     const auto body = [](void *closure) { (*static_cast<decltype(thread) *>(closure))(); };
-    return emulator::run(grid, call->warp_size, call->schedule_seed, body, &thread);
+    return emulator::run(grid, call->warp_size, call->schedule_seed, body, &thread, max_shared_bytes);
 }
 
 /* Waits for the launches so far and copies device memory to the host, for a kernel that declares UG_SYNCHRONISES. */
