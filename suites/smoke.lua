@@ -32,5 +32,9 @@ sweep {
   op = "gdn_pre", dtype = { "bf16", "f16", "f32" }, seq = 9, batch = 2, key_heads = 2, value_heads = 4, key_dim = 8,
   value_dim = 8,
 }
-local narrow = { "bf16", "f16" }
-sweep { op = "gated_delta_rule", dtype = narrow, batch = 1, seq = 37, heads = 2, key_dim = 24, value_dim = 20 }
+for _, dtype in ipairs(dtypes) do
+  sweep {
+    op = "gated_delta_rule", dtype = dtype, batch = 1, seq = 37, heads = 2, key_dim = 24, value_dim = 20,
+    kernels = dtype == "f32" and "portable" or nil, -- sm90 declines f32
+  }
+end

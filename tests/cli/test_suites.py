@@ -18,10 +18,15 @@ def passes_edges(kernel):
     return is_honest(kernel) or kernel in ONLY_IN_HUGE
 
 
+def is_beyond_the_tensor_cores(result):
+    declined = re.search("needs bf16 or f16|value_dim are at most 128", result["reason"])
+    return declined and (result["op"], result["kernel"]) == ("gated_delta_rule", "sm90")
+
+
 def on_host(results):
-    """Without the cases that are meant for a GPU, or are outside a kernel's recipe or the tensor cores' reach."""
-    excuses = "does not ask for it on host|this recipe needs|needs bf16 or f16|value_dim are at most 128"
-    return [r for r in results if not re.search(excuses, r["reason"])]
+    """Without the cases that are meant for a GPU, or are off the grid of a kernel's recipe."""
+    asked = [r for r in results if not re.search("does not ask for it on host|this recipe needs", r["reason"])]
+    return [r for r in asked if not is_beyond_the_tensor_cores(r)]
 
 
 def verdicts_by_kernel(results):
