@@ -84,7 +84,8 @@ def stamps(results: Results) -> set[tuple[str, int, float]]:
 
 
 def outcomes(results: Results) -> Results:
-    return [{name: value for name, value in r.items() if name not in ("run", "judge_ns")} for r in results]
+    varying = "run", "judge_ns", "worker_ns", "warmup_ns", "sampling_ns"
+    return [{name: value for name, value in r.items() if name not in varying} for r in results]
 
 
 def clear(folder: Path) -> None:

@@ -77,6 +77,11 @@ ug_verdict ug_verdict_of(ug_ending ending)
     return verdicts[ending];
 }
 
+static double ns_if_spent(double seconds)
+{
+    return seconds > 0 ? 1e9 * seconds : NAN;
+}
+
 void ug_result_take_outcome(ug_result *result, const ug_outcome *outcome)
 {
     result->verdict = UG_PASS;
@@ -91,6 +96,9 @@ void ug_result_take_outcome(ug_result *result, const ug_outcome *outcome)
     result->warnings = ug_copy(outcome->warnings);
     result->checks = ug_copy(outcome->checks);
     result->peak_bytes = outcome->peak_bytes;
+    result->worker_ns = ns_if_spent(outcome->worker_seconds);
+    result->warmup_ns = ns_if_spent(outcome->warmup_seconds);
+    result->sampling_ns = ns_if_spent(outcome->sampling_seconds);
 }
 
 void ug_result_take_timings(ug_result *result, const ug_timings *timings, const char *method, bool cold)

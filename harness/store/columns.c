@@ -201,6 +201,9 @@ static const ug_column result_columns[] = {
     COLUMN(failed_checks, TEXT, "", "The checks that it failed, with spaces between; also crash, timeout or error"),
     COLUMN(default_inputs, COUNT, "", "1 if the inputs are the op's first pattern, which is ordinary random data"),
     COLUMN(twin, TEXT, "", "For a planted fault: the kernel that is the same without it"),
+    COLUMN(worker_ns, REAL, "ns", "Wall time in the worker, for which it held the device; without paired rounds"),
+    COLUMN(warmup_ns, REAL, "ns", "The part of that in prepare and the first launch, where kernels compile and tune"),
+    COLUMN(sampling_ns, REAL, "ns", "The part of that in timing, with the restoring and evicting between samples"),
 };
 #undef RECORD
 

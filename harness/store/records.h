@@ -137,6 +137,10 @@ typedef struct ug_result {
     double coverage; /* judged elements over all elements */
     double judge_ns; /* wall time of the oracle's pass, which kernels of one case and contract share */
 
+    double worker_ns; /* wall time in the worker; the next two are parts of it */
+    double warmup_ns;
+    double sampling_ns;
+
     double time_ns;    /* median of forward plus backward: the span, or under "cupti" the busy time */
     double time_q1_ns; /* quartiles */
     double time_q3_ns;

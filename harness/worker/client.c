@@ -257,7 +257,9 @@ bool ug_client_ask(ug_client *client, const ug_request *request, const int *file
 {
     ug_turns_give_way();
     ug_turn_begin(client->stop);
+    const double start = ug_seconds();
     const bool ok = get_outcome(client, request, files, outcome, error);
+    outcome->worker_seconds = ug_seconds() - start;
     ug_turn_end();
     return ok;
 }

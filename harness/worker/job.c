@@ -268,7 +268,10 @@ static bool check(work *w, prints *judged)
 {
     prints decoy, again;
     load(w, UG_DECOY_FILE);
-    if (!launch(w, "the first launch", UG_POISON, false, &decoy))
+    const double start = ug_seconds();
+    const bool launched = launch(w, "the first launch", UG_POISON, false, &decoy);
+    w->outcome->warmup_seconds += ug_seconds() - start;
+    if (!launched)
         return false;
     w->outcome->peak_bytes = ug_bench_peak_bytes(&w->bench);
     const bool replay = capture(w);
@@ -312,8 +315,10 @@ static void time_it(work *w, const prints *judged)
     ug_error error;
     if (w->guards_untouched)
         reset_and_note(w, UG_POISON);
+    const double start = ug_seconds();
     const bool timed =
         ug_time(bench->device, ug_bench_launch(bench), reset, bench->job->method, &w->outcome->timings, &error);
+    w->outcome->sampling_seconds = ug_seconds() - start;
     if (!timed)
         w->outcome->timings.count = 0;
     else
@@ -337,7 +342,9 @@ static bool set_up(work *w, const ug_device *device, const ug_kernel *kernel, co
         return end(w, UG_NOT_RUN, "",
                    "these inputs leave every output untouched, but the kernel makes its own outputs");
     ug_say_step("prepare");
+    const double start = ug_seconds();
     ug_bench_prepare(&w->bench);
+    w->outcome->warmup_seconds = ug_seconds() - start;
     w->prepared = w->bench.status == UG_OK;
     return settle(w, true);
 }

@@ -100,6 +100,8 @@ typedef struct ug_outcome {
     bool saved;                       /* the outputs reached their file, whatever came after */
     bool same_as_decoy;               /* every output had the same bits for the decoys */
     int64_t peak_bytes;
+    double worker_seconds; /* of wall time, which the client adds; the next two are parts of it, or 0 if not reached */
+    double warmup_seconds, sampling_seconds;
     ug_timings timings;
 } ug_outcome;
 

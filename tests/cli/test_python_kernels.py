@@ -127,3 +127,31 @@ def outermost(a, b):
     )
     for part in "in outermost", "raise ValueError", "ValueError: the cause", "the advice":
         assert part in result["reason"]
+
+
+def test_a_result_says_where_its_wall_time_went(ulpgate):
+    (ulpgate.folder / "slow.py").write_text("""
+import os, time, ulpgate
+launches = []
+@ulpgate.kernel("add")
+def imports_torch(a, b):
+    return a + b
+@ulpgate.kernel("add", prepare=lambda case: time.sleep(0.2))
+def compiles(a, b):
+    launches.append(time.sleep({0: 0.3, 1: 0.4}.get(len(launches), 0)))
+    return a + b
+@ulpgate.kernel("add")
+def dies(a, b):
+    time.sleep(0.1)
+    os._exit(3)
+""")
+    suite = ulpgate.suite(
+        'sweep { op = "add", rows = 1, hidden = 8, kernels = { "imports_torch", "compiles", "dies" } }'
+    )
+    run = ["run", suite, "--plugin", "slow.py", "--python", sys.executable, "--backend", "host"]
+    _, compiles, dies = ulpgate.results(*run, status=1)
+    assert compiles["warmup_ns"] >= 0.5e9
+    assert compiles["sampling_ns"] >= compiles["time_ns"]
+    assert compiles["worker_ns"] >= compiles["warmup_ns"] + 0.4e9 + compiles["sampling_ns"]
+    assert dies["worker_ns"] >= 0.1e9
+    assert (dies["warmup_ns"], dies["sampling_ns"]) == (None, None)
