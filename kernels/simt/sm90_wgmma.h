@@ -49,18 +49,21 @@ SIMT_DEVICE void pin(float (&sums)[count])
         asm volatile("" : "+f"(sum)::"memory");
 }
 
+/* The operands `sums` of an asm statement from i on, and the ten places in its text that begin with the digits t. */
 // clang-format off
-#define SUMS_4(i) "+f"(sums[i]), "+f"(sums[(i) + 1]), "+f"(sums[(i) + 2]), "+f"(sums[(i) + 3])
-#define SUMS_16(i) SUMS_4(i), SUMS_4((i) + 4), SUMS_4((i) + 8), SUMS_4((i) + 12)
-#define SUMS_64(i) SUMS_16(i), SUMS_16((i) + 16), SUMS_16((i) + 32), SUMS_16((i) + 48)
-#define TEN(t) "%" #t "0,%" #t "1,%" #t "2,%" #t "3,%" #t "4,%" #t "5,%" #t "6,%" #t "7,%" #t "8,%" #t "9,"
-#define SIXTY TEN() TEN(1) TEN(2) TEN(3) TEN(4) TEN(5)
+#define SM90_SUMS_4(i) "+f"(sums[i]), "+f"(sums[(i) + 1]), "+f"(sums[(i) + 2]), "+f"(sums[(i) + 3])
+#define SM90_SUMS_16(i) SM90_SUMS_4(i), SM90_SUMS_4((i) + 4), SM90_SUMS_4((i) + 8), SM90_SUMS_4((i) + 12)
+#define SM90_SUMS_64(i) SM90_SUMS_16(i), SM90_SUMS_16((i) + 16), SM90_SUMS_16((i) + 32), SM90_SUMS_16((i) + 48)
+#define SM90_TEN(t) "%" #t "0,%" #t "1,%" #t "2,%" #t "3,%" #t "4,%" #t "5,%" #t "6,%" #t "7,%" #t "8,%" #t "9,"
+#define SIXTY SM90_TEN() SM90_TEN(1) SM90_TEN(2) SM90_TEN(3) SM90_TEN(4) SM90_TEN(5)
 #define MULTIPLY_16_BITS(type)                                                                                         \
     asm volatile("{ .reg .pred adds; setp.ne.b32 adds, %132, 0;\n"                                                     \
                  "wgmma.mma_async.sync.aligned.m64n256k16.f32." type "." type                                          \
-                 " {" SIXTY TEN(6) TEN(7) TEN(8) TEN(9) TEN(10) TEN(11) "%120,%121,%122,%123,%124,%125,%126,%127},"    \
+                 " {" SIXTY SM90_TEN(6) SM90_TEN(7) SM90_TEN(8) SM90_TEN(9) SM90_TEN(10) SM90_TEN(11)                  \
+                 "%120,%121,%122,%123,%124,%125,%126,%127},"                                                           \
                  " %128, %129, adds, 1, 1, %130, %131; }"                                                              \
-                 : SUMS_64(0), SUMS_64(64) : "l"(a), "l"(b), "n"(int(a_down)), "n"(int(b_down)), "r"(int(adds)))
+                 : SM90_SUMS_64(0), SM90_SUMS_64(64)                                                                   \
+                 : "l"(a), "l"(b), "n"(int(a_down)), "n"(int(b_down)), "r"(int(adds)))
 
 /* One step, for 256 columns. Unless it `adds`, it overwrites the sums. */
 template <class T, bool a_down, bool b_down>
@@ -77,14 +80,10 @@ SIMT_DEVICE void multiply_e4m3(float (&sums)[64], uint64_t a, uint64_t b, bool a
 {
     asm volatile("{ .reg .pred adds; setp.ne.b32 adds, %66, 0;\n"
                  "wgmma.mma_async.sync.aligned.m64n128k32.f32.e4m3.e4m3 {" SIXTY "%60,%61,%62,%63}, %64, %65, adds, 1, 1; }"
-                 : SUMS_64(0) : "l"(a), "l"(b), "r"(int(adds)));
+                 : SM90_SUMS_64(0) : "l"(a), "l"(b), "r"(int(adds)));
 }
 // clang-format on
 
-#undef SUMS_4
-#undef SUMS_16
-#undef SUMS_64
-#undef TEN
 #undef SIXTY
 #undef MULTIPLY_16_BITS
 

@@ -42,14 +42,11 @@ SIMT_DEVICE void store_turned(Box<T> &box, const Pairs<T> &pairs)
 }
 
 // clang-format off
-#define SUMS_4(i) "+f"(sums[i]), "+f"(sums[(i) + 1]), "+f"(sums[(i) + 2]), "+f"(sums[(i) + 3])
-#define SUMS_16(i) SUMS_4(i), SUMS_4((i) + 4), SUMS_4((i) + 8), SUMS_4((i) + 12)
-#define TEN(t) "%" #t "0,%" #t "1,%" #t "2,%" #t "3,%" #t "4,%" #t "5,%" #t "6,%" #t "7,%" #t "8,%" #t "9,"
 #define STEP_IN(type, factors, ...)                                                                                    \
     asm volatile("{ .reg .pred adds; setp.ne.b32 adds, %32, 0;\n"                                                      \
-                 "wgmma.mma_async.sync.aligned.m64n64k16.f32." type "." type " {" TEN() TEN(1) TEN(2) "%30,%31}, "     \
-                 factors "; }"                                                                                         \
-                 : SUMS_16(0), SUMS_16(16) : "r"(int(adds)), "l"(b), "n"(int(b_down)), __VA_ARGS__)
+                 "wgmma.mma_async.sync.aligned.m64n64k16.f32." type "." type                                           \
+                 " {" SM90_TEN() SM90_TEN(1) SM90_TEN(2) "%30,%31}, " factors "; }"                                    \
+                 : SM90_SUMS_16(0), SM90_SUMS_16(16) : "r"(int(adds)), "l"(b), "n"(int(b_down)), __VA_ARGS__)
 #define STEP(...) if constexpr (is_same_v<T, bf16>) STEP_IN("bf16", __VA_ARGS__); else STEP_IN("f16", __VA_ARGS__)
 
 template <bool b_down, class T, bool is_turned>
@@ -67,9 +64,6 @@ SIMT_DEVICE void multiply_step(Square &sums, const Pairs<T> &a, uint64_t b, int 
 }
 // clang-format on
 
-#undef SUMS_4
-#undef SUMS_16
-#undef TEN
 #undef STEP_IN
 #undef STEP
 
