@@ -1,6 +1,7 @@
 """Liger-Kernel on the ops that multiply matrices."""
 
 import math
+import os
 from functools import cache, partial
 from types import SimpleNamespace
 from typing import Any
@@ -10,6 +11,9 @@ from _strict import strict_loader
 from ulpgate import Case, kernel
 
 LONGEST_ROW = 65536
+
+# Otherwise the fused head's loss is another kernel wherever the CuTe DSL is installed, as it is beside quack.
+os.environ.setdefault("LIGER_KERNEL_IMPL_CROSS_ENTROPY_LOSS_AND_GRAD", "nvidia-triton")
 
 liger = partial(kernel, backend="gpu", packages="liger-kernel", imports="liger_kernel.ops")
 

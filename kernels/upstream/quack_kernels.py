@@ -14,7 +14,9 @@ def fits(case: Case) -> bool | str:
     return case.dense or "quack needs aligned rows"
 
 
-quack = partial(kernel, name="quack", backend="cuda", packages="quack-kernels nvidia-cutlass-dsl", supports=fits)
+quack = partial(
+    kernel, name="quack", backend="cuda", packages="quack-kernels nvidia-cutlass-dsl", imports="quack", supports=fits
+)
 
 
 @quack("rms_norm", contract="f32", prepare=loader("quack.rmsnorm", "rmsnorm"))
