@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 import torch._dynamo
+from _settings import override
 from torch.fx.experimental import _config as shape_config
 from ulpgate import Case
 
@@ -16,7 +17,7 @@ LONG_ROW = 256
 
 def ready_dynamo(case: Case) -> None:
     """Past its recompile limit Dynamo runs eagerly, and after a second shape it compiles for dynamic ones."""
-    torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = RECOMPILE_LIMIT
+    override(case, torch._dynamo.config, recompile_limit=RECOMPILE_LIMIT, accumulated_recompile_limit=RECOMPILE_LIMIT)
     if case.timed:
         torch._dynamo.reset()
 

@@ -21,13 +21,6 @@ COEFFICIENTS: dict[str, list[Triple]] = {
 }
 
 
-def sum_in_f32() -> None:
-    """By default PyTorch lets cuBLAS keep the parts of a split sum in T, which no contract admits."""
-    matmul = torch.backends.cuda.matmul
-    matmul.allow_tf32 = False
-    matmul.allow_bf16_reduced_precision_reduction = matmul.allow_fp16_reduced_precision_reduction = False
-
-
 def eager_swiglu_mlp(x: Tensor, w_gate: Tensor, w_up: Tensor, w_down: Tensor) -> Tensor:
     return linear(eager_swiglu(linear(x, w_gate), linear(x, w_up)), w_down)
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from _lazy import load, loader
-from _strict import strict_loader
+from _settings import strict_loader
 from ulpgate import Case, kernel
 
 OPS = "fla.ops.gated_delta_rule"

@@ -1,11 +1,11 @@
 """gdn_pre by PyTorch, and by Megatron's streamed fusion."""
 
 from collections.abc import Callable
-from functools import cache
 from importlib import import_module
 from typing import Any
 
 from _lazy import load, loader
+from _settings import tune_only_if_timed, without_tf32
 from ulpgate import Case, kernel
 
 FUSION = "megatron.core.fusions.fused_pre_gated_delta_rule"
@@ -21,7 +21,7 @@ def eager_supports(case: Case) -> bool | str:
 
 
 def prepare_eager(case: Case) -> Any:
-    import_module("torch").backends.cudnn.allow_tf32 = False
+    without_tf32(case, load("torch.backends", "cudnn"))
     return load("_gdn_pre", "eager")
 
 
@@ -45,16 +45,10 @@ def megatron_supports(case: Case) -> bool | str:
     return case.dense or "its backward writes d_x with the strides of x"
 
 
-@cache
-def tuners() -> list[tuple[Any, list[Any]]]:
-    tuner = load("triton.runtime", "Autotuner")
-    return [(found, found.configs) for found in vars(import_module(FUSION)).values() if isinstance(found, tuner)]
-
-
 def prepare_megatron(case: Case) -> Callable[..., Any]:
-    """It tunes itself for each shape, over 55 compilations. An untimed case takes each kernel's first configuration."""
-    for tuner, configs in tuners():
-        tuner.configs = configs if case.timed else configs[:1]
+    """It tunes itself for each shape, over 55 compilations."""
+    tuner = load("triton.runtime", "Autotuner")
+    tune_only_if_timed(case, [found for found in vars(import_module(FUSION)).values() if isinstance(found, tuner)])
     import_module("causal_conv1d")
     fusion: Callable[..., Any] = load(FUSION, "fused_streamed_pre_gated_delta_rule")
     return fusion

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from _lazy import load
-from _strict import strict_loader
+from _settings import strict_loader, sum_in_f32
 from ulpgate import Case, kernel
 
 LOOPS = "_grouped_products"
@@ -31,7 +31,7 @@ def grouped_mm(state: Any, x: Any, weight: Any, group_sizes: Any) -> Any:
 
 def declare_loop(name: str, make: Callable[[], Any], **declared: Any) -> None:
     def prepare(case: Case) -> Any:
-        load("_products", "sum_in_f32")()
+        sum_in_f32(case)
         return make()
 
     @grouped(name=name, prepare=prepare, **declared)
@@ -79,6 +79,10 @@ for recipe in "fp8_block", "fp8_block_f32", "mxfp8", "nvfp4", "nvfp4_row":
     declare_loop(f"torch_emulated_{recipe}", emulation_of(recipe), contract=recipe)
 
 
+def prepare_scaled(case: Case) -> Any:
+    return partial(strict_loader(LOOPS, "scaled_loop")(case), dtype=load("_codes", "DTYPES")[case.dtype])
+
+
 def lay_out_groups(ctx: Any, x: Any, x_scale: Any, group_sizes: Any) -> None:
     ctx.groups = load(LOOPS, "padded_groups")(x, x_scale, group_sizes)
 
@@ -88,7 +92,7 @@ def lay_out_groups(ctx: Any, x: Any, x_scale: Any, group_sizes: Any) -> None:
     name="cublas_loop",
     backend="cuda",
     supports=lambda case: has_blockwise_fp8(case, case.k),
-    prepare=lambda case: partial(load(LOOPS, "scaled_loop"), dtype=load("_codes", "DTYPES")[case.dtype]),
+    prepare=prepare_scaled,
     before=lay_out_groups,
 )
 def scaled_loop(state: Any, ctx: Any, weight: Any, weight_scale: Any) -> Any:

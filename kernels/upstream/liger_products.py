@@ -2,12 +2,12 @@
 
 import math
 import os
-from functools import cache, partial
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
 from _lazy import load
-from _strict import strict_loader
+from _settings import strict_loader, tune_only_if_timed
 from ulpgate import Case, kernel
 
 LONGEST_ROW = 65536
@@ -42,16 +42,10 @@ def rows_are_aligned(case: Case) -> bool | str:
     return (case.dense and case.hidden % pack == case.width % pack == 0) or "needs dense rows of a multiple of 16 bytes"
 
 
-@cache
-def tuners() -> list[tuple[Any, list[Any]]]:
-    found = [load("liger_kernel.ops.mlp", f"_swiglu_kernel_{name}") for name in ("forward", "backward_dI")]
-    return [(tuner, tuner.configs) for tuner in found]
-
-
 def fused_mlp_function(case: Case) -> Any:
-    """Liger races 64 kernels for each shape. An untimed case takes the first tiling and is spared the wait."""
-    for tuner, configs in tuners():
-        tuner.configs = configs if case.timed else configs[:1]
+    """Liger races 64 kernels for each shape."""
+    tuners = [load("liger_kernel.ops.mlp", f"_swiglu_kernel_{name}") for name in ("forward", "backward_dI")]
+    tune_only_if_timed(case, tuners)
     return strict_loader("liger_kernel.ops.mlp", "LigerMLPFunction")(case)
 
 

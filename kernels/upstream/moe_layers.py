@@ -6,15 +6,16 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from _lazy import load
+from _settings import sum_in_f32
 from ulpgate import Case, kernel
 
 declare = partial(kernel, "moe_mlp")
 formula = partial(load, "_moe_layer")
 
 
-def strict(name: str, *arguments: Any, **keywords: Any) -> Any:
+def strict(case: Case, name: str, *arguments: Any, **keywords: Any) -> Any:
     """A layer whose products sum in f32."""
-    load("_products", "sum_in_f32")()
+    sum_in_f32(case)
     return formula(name)(*arguments, **keywords)
 
 
@@ -23,7 +24,7 @@ def layer(state: Any, x: Any, router_weight: Any, weight1: Any, weight2: Any, ex
 
 
 def looped(**ways: bool) -> Callable[[Case], Any]:
-    return lambda case: strict("Layer", case.params, formula("looped_product"), **ways)
+    return lambda case: strict(case, "Layer", case.params, formula("looped_product"), **ways)
 
 
 declare(name="torch_loop", prepare=looped())(layer)
@@ -41,7 +42,7 @@ def prepare_grouped(case: Case) -> Any:
     """A timed case has its gate compiled, as a model would."""
     gate = formula("weighted_gate")
     gate = load("_compiling", "compiled")(gate, case) if case.timed and case.backend == "cuda" else gate
-    return strict("Layer", case.params, formula("grouped_product"), gate)
+    return strict(case, "Layer", case.params, formula("grouped_product"), gate)
 
 
 declare(name="torch_grouped", supports=can_group, prepare=prepare_grouped)(layer)
@@ -49,7 +50,7 @@ declare(name="torch_grouped", supports=can_group, prepare=prepare_grouped)(layer
 
 def prepare_megatron(case: Case) -> Any:
     load("megatron.core.transformer.moe.moe_utils", "permute")
-    return strict("MegatronLayer", case.params, fused_gate=case.backend == "cuda")
+    return strict(case, "MegatronLayer", case.params, fused_gate=case.backend == "cuda")
 
 
 declare(name="megatron", contract="unfused", packages="megatron-core", unrepeatable="y d_x", prepare=prepare_megatron)(
@@ -68,7 +69,7 @@ def is_qwen(case: Case) -> bool | str:
 
 
 def prepare_qwen(case: Case) -> Any:
-    return strict("QwenLayer", case.hidden, case.ffn, case.experts, case.top_k, case.score)
+    return strict(case, "QwenLayer", case.hidden, case.ffn, case.experts, case.top_k, case.score)
 
 
 @declare(name="transformers", contract="eager", packages="transformers", supports=is_qwen, prepare=prepare_qwen)

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from _lazy import load
-from _strict import strict_loader
+from _settings import strict_loader
 from ulpgate import Case, kernel
 
 formula = partial(strict_loader, "_products")

@@ -119,3 +119,44 @@ def test_quantizers_in_pytorch_pass_and_torchaos_but_for_its_known_defects(run):
     known = [result for result in results if result["verdict"] == "known"]
     assert {result["kernel"] for result in known} == {"torchao"}
     assert all("have the wrong bits" in result["reason"] for result in known)
+
+
+PROBE = """
+import torch, ulpgate
+matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+{setting}
+def settings():
+    sums = matmul.allow_bf16_reduced_precision_reduction, matmul.allow_fp16_reduced_precision_reduction
+    return sums, matmul.fp32_precision, cudnn.conv.fp32_precision
+first = settings()
+
+def change_and_give_up(case):
+    case.cleanup.callback(setattr, matmul, "allow_fp16_reduced_precision_reduction", True)
+    matmul.allow_fp16_reduced_precision_reduction = False
+    import absent
+
+@ulpgate.kernel("add", prepare=change_and_give_up)
+def gives_up(a, b):
+    return a + b
+
+@ulpgate.kernel("add")
+def probe(a, b):
+    assert settings() == first
+    return a + b
+"""
+
+
+@pytest.mark.parametrize(
+    "setting",
+    ["", "matmul.allow_tf32 = True", "matmul.fp32_precision = 'tf32'; cudnn.rnn.fp32_precision = 'ieee'"],
+)
+def test_adapters_leave_the_workers_settings_as_they_found_them(command, tmp_path, setting):
+    (tmp_path / "probe.py").write_text(PROBE.format(setting=setting))
+    (tmp_path / "suite.lua").write_text("""
+sweep { op = "swiglu_mlp", rows = 3, hidden = 8, width = 8, kernels = "torch_eager" }
+sweep { op = "gdn_pre", dtype = "f32", seq = 4, batch = 1, key_dim = 4, value_dim = 4, kernels = "torch_eager" }
+sweep { op = "add", rows = 1, hidden = 8, kernels = { "gives_up", "probe" } }
+""")
+    options = "--plugin", "upstream", "--plugin", "probe.py", "--python", sys.executable, "--backend", "host"
+    results = json.loads(command("run", "suite.lua", *options, "--no-timing", "--format", "json"))["results"]
+    assert [result["verdict"] for result in results] == ["pass", "pass", "skipped", "pass"]

@@ -1,6 +1,7 @@
 """`@ulpgate.kernel`: declares a Python function as a kernel of an op."""
 
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import update_wrapper
 from typing import Any
@@ -19,6 +20,7 @@ class Case:
     dense: bool
     timed: bool
     params: dict[str, Any] = field(default_factory=dict)
+    cleanup: ExitStack = field(default_factory=ExitStack, repr=False, compare=False)  # unwound when the kernel is done
 
     def __getattr__(self, name: str) -> Any:
         params = self.__dict__.get("params", {})

@@ -28,6 +28,7 @@ PACKAGE = Path(__file__).parent
 
 kernels: dict[tuple[str, str, str], Kernel] = {}  # by op, name and backend
 launchers: "dict[int, Launcher]" = {}  # by the address of their call
+cleanup = contextlib.ExitStack()  # one for all of a model's layers, which need not finish in any order
 last_plugin: list[bytes] = []  # of those in Python; any of them may set the environment before PyTorch reads it
 
 
@@ -98,7 +99,9 @@ def load(path: Path, backend: str) -> None:
 
 def start(job: dict[str, Any]) -> "Launcher":
     kernel = kernels[job["op"], job["kernel"], job["backend"]]
-    case = Case(job["op"], job["dtype"], job["backend"], job["arch"], job["dense"], job["timed"], job["params"])
+    case = Case(
+        job["op"], job["dtype"], job["backend"], job["arch"], job["dense"], job["timed"], job["params"], cleanup
+    )
     try:
         library().ug_say_chore(b"the import of PyTorch")
         from ._launch import Launcher
@@ -174,7 +177,10 @@ def on_load(path: bytes, backend: bytes, why: int, room: int) -> int:
 
 
 def on_step(call: int, step: bytes, why: int, room: int) -> int:
-    return answer(lambda: take_step(call, step.decode()), why, room)
+    status = answer(lambda: take_step(call, step.decode()), why, room)
+    if not launchers:
+        status = answer(cleanup.close, why, room) or status
+    return status
 
 
 def main() -> NoReturn:
