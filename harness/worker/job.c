@@ -180,6 +180,7 @@ static bool launch(work *w, const char *step, int poison, bool replay, prints *o
     ug_bench_collect(&w->bench);
     if (!settle(w, false))
         return false;
+    w->outcome->peak_bytes = UG_MAX(w->outcome->peak_bytes, ug_bench_peak_bytes(&w->bench));
     *outputs = inspect(w);
     return true;
 }
@@ -273,7 +274,6 @@ static bool check(work *w, prints *judged)
     w->outcome->warmup_seconds += ug_seconds() - start;
     if (!launched)
         return false;
-    w->outcome->peak_bytes = ug_bench_peak_bytes(&w->bench);
     const bool replay = capture(w);
     load(w, UG_INPUT_FILE);
     w->guards_untouched = has_untouched(w->bench.job, false) && !(w->bench.kernel->flags & UG_OWN_MEMORY);
@@ -287,7 +287,12 @@ static bool check(work *w, prints *judged)
              w->bench.kernel->flags & UG_OWN_MEMORY ? "input_guards" : "poison guards", replay ? " graph" : "",
              w->guards_untouched ? " untouched" : "", is_sound(w) ? " repeat" : "");
 
-    if (!is_sound(w) || !launch(w, "the third launch", UG_POISON, false, &again))
+    if (!is_sound(w))
+        return false;
+    /* The first launches may compile and tune. Any one of the rest may read too low, since an allocator's rise hides
+     * what is freed late: autograd's thread can still hold the gradients of the launch before. */
+    w->outcome->peak_bytes = -1;
+    if (!launch(w, "the third launch", UG_POISON, false, &again))
         return false;
     compare(w, judged, &again, replay ? "graph" : "repeat",
             replay
@@ -297,7 +302,6 @@ static bool check(work *w, prints *judged)
     if (!repeats_over(w, "the fourth launch", UG_OTHER_POISON, judged) ||
         !repeats_over(w, "the fifth launch", 0, judged))
         return false;
-    w->outcome->peak_bytes = ug_bench_peak_bytes(&w->bench);
     for (int t = 0; is_sound(w) && t < w->bench.job->num_tensors; t++)
         if (w->bench.job->tensors[t].seeds && !check_reseeded(w, t, judged))
             return false;

@@ -72,6 +72,11 @@ def test_peak_memory_counts_outputs_and_live_scratch(ulpgate):
     assert {kernel: r["peak_bytes"] for kernel, r in results.items()} == {"honest": 140, "in_place": 0, "churns": 3140}
 
 
+def test_peak_memory_is_neither_the_first_launchs_nor_one_that_read_low(ulpgate):
+    results = run_triple(ulpgate, 'rows = 5, cols = 7, kernels = "frees_late"', "--backend", "host", status=0)
+    assert results["frees_late"]["peak_bytes"] == 500
+
+
 @pytest.mark.parametrize("strides", ["padded", "odd"])
 def test_padding_is_guarded(ulpgate, strides):
     sweep = f'rows = 5, cols = 7, strides = "{strides}", kernels = {{ "honest", "in_place", "writes_padding" }}'

@@ -125,6 +125,14 @@ THEN(asks_amiss, call->number(call, "columns"))
 THEN(frees_amiss, call->release(call, y))
 THEN(churns, call->release(call, call->allocate(call, 3000)); call->allocate(call, 1000); call->allocate(call, 1000))
 
+static ug_status frees_late(ug_call *call)
+{
+    static const int64_t rises[] = {9000, 500, 100, 500, 100};
+    static int count;
+    call->own_peak_bytes = rises[count < 4 ? count++ : 4];
+    return honest(call);
+}
+
 static ug_status skips_last_row(ug_call *call)
 {
     fill_rows(call, rows_of(call) - 1);
@@ -216,6 +224,7 @@ static const ug_kernel *const kernels[] = {
     KERNEL(declines, honest, .prepare = declines),
     KERNEL(changes_input_openly, changes_input, .overwrites = "x"),
     KERNEL(jitters_openly, jitters, .unrepeatable = "y"),
+    KERNEL(frees_late, frees_late, .flags = UG_OWN_MEMORY),
     KERNEL(in_place, honest, .in_place = "y=x"),
     KERNEL(elsewhere, honest, .archs = "sm_90"),
     NULL,
