@@ -56,7 +56,7 @@ def dense(out: Tensor, a: Tensor, b: Tensor, bias: Tensor | None, names: tuple[s
 
 
 def dense_tf32(out: Tensor, a: Tensor, b: Tensor, bias: Tensor | None, names: tuple[str, str]) -> None:
-    """The setting is the whole worker's, so it must not outlast the product."""
+    """The setting is the whole worker's, and a model's other layers run between the passes, so it lasts one product."""
     torch.backends.cuda.matmul.allow_tf32 = True
     try:
         dense(out, a, b, bias, names)

@@ -16,10 +16,14 @@ def override(case: Case, owner: Any, **settings: Any) -> None:
 
 
 def without_tf32(case: Case, library: Any) -> None:
+    """Setting `allow_tf32` also sets the newer `fp32_precision`, and setting it back does not restore that."""
+    op = getattr(library, "conv", library)
+    if hasattr(op, "fp32_precision"):
+        case.cleanup.callback(setattr, op, "fp32_precision", op.fp32_precision)
     try:
         override(case, library, allow_tf32=False)
     except RuntimeError:  # someone has set `fp32_precision`, and PyTorch does not mix the two
-        override(case, getattr(library, "conv", library), fp32_precision="ieee")
+        op.fp32_precision = "ieee"
 
 
 def sum_in_f32(case: Case) -> None:

@@ -123,6 +123,7 @@ def test_quantizers_in_pytorch_pass_and_torchaos_but_for_its_known_defects(run):
 
 PROBE = """
 import torch, ulpgate
+from _settings import strict_loader
 matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
 {setting}
 def settings():
@@ -137,6 +138,11 @@ def change_and_give_up(case):
 
 @ulpgate.kernel("add", prepare=change_and_give_up)
 def gives_up(a, b):
+    return a + b
+
+@ulpgate.kernel("add", prepare=strict_loader("_grouped_products", "dense_tf32"))
+def takes_tf32(state, a, b):
+    state(torch.empty(1, 1), torch.ones(1, 1), torch.ones(1, 1), None, ("x", "weight"))
     return a + b
 
 @ulpgate.kernel("add")
@@ -155,8 +161,8 @@ def test_adapters_leave_the_workers_settings_as_they_found_them(command, tmp_pat
     (tmp_path / "suite.lua").write_text("""
 sweep { op = "swiglu_mlp", rows = 3, hidden = 8, width = 8, kernels = "torch_eager" }
 sweep { op = "gdn_pre", dtype = "f32", seq = 4, batch = 1, key_dim = 4, value_dim = 4, kernels = "torch_eager" }
-sweep { op = "add", rows = 1, hidden = 8, kernels = { "gives_up", "probe" } }
+sweep { op = "add", rows = 1, hidden = 8, kernels = { "gives_up", "takes_tf32", "probe" } }
 """)
     options = "--plugin", "upstream", "--plugin", "probe.py", "--python", sys.executable, "--backend", "host"
     results = json.loads(command("run", "suite.lua", *options, "--no-timing", "--format", "json"))["results"]
-    assert [result["verdict"] for result in results] == ["pass", "pass", "skipped", "pass"]
+    assert [result["verdict"] for result in results] == ["pass", "pass", "skipped", "pass", "pass"]
