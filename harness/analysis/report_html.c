@@ -9,6 +9,7 @@
 #include "analysis/measures.h"
 #include "analysis/paired.h"
 #include "analysis/runs.h"
+#include "analysis/sweeps.h"
 #include "analysis/xml.h"
 
 #include <stdlib.h>
@@ -47,6 +48,17 @@ static void print_counts(FILE *out, const ug_report_data *data)
     if (earlier > 0)
         fprintf(out, "<p>Each is from the latest run that has it; %lld of earlier runs are only in the history.</p>\n",
                 earlier);
+}
+
+static void print_gaps(FILE *out, const ug_report_data *data)
+{
+    char *gaps = ug_gaps_behind(data->records, &data->latest), *rest = NULL;
+    for (char *line = gaps ? strtok_r(gaps, "\n", &rest) : NULL; line; line = strtok_r(NULL, "\n", &rest)) {
+        char *text = ug_format("Results are missing. %s", line);
+        ug_html_paragraph(out, text);
+        free(text);
+    }
+    free(gaps);
 }
 
 static void add_case(ug_sheet *sheet, const ug_result *result, ug_varying varies)
@@ -191,6 +203,7 @@ void ug_report_html(FILE *out, const ug_report_data *data)
     ug_html_begin(out, title);
     free(title);
     print_counts(out, data);
+    print_gaps(out, data);
     ug_html_evidence(out, &data->latest);
     ug_html_ablations(out, data);
     print_results(out, data, varies);

@@ -7,6 +7,7 @@
 #include "analysis/measures.h"
 #include "analysis/paired.h"
 #include "analysis/runs.h"
+#include "analysis/sweeps.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -35,6 +36,21 @@ static void add_counts(ug_comment *comment, const ug_report_data *data)
     if (earlier > 0)
         ug_part_add(part, "\nEach is from the latest run that has it; %lld of earlier runs are not shown.\n", earlier);
     free(list);
+}
+
+static void add_gaps(ug_comment *comment, const ug_report_data *data)
+{
+    char *gaps = ug_gaps_behind(data->records, &data->latest), *rest = NULL;
+    ug_part *part = ug_comment_part(comment, UG_RANK_ALWAYS, "unfinished runs", "%s", "");
+    for (char *line = gaps ? strtok_r(gaps, "\n", &rest) : NULL; line; line = strtok_r(NULL, "\n", &rest)) {
+        char *escaped = escape_clipped(line, LONGEST_LINE);
+        if (part->items.count < MOST_SETUPS)
+            ug_part_add(part, "\n**Results are missing.** %s\n", escaped);
+        else
+            part->omitted++;
+        free(escaped);
+    }
+    free(gaps);
 }
 
 static void add_in_full(ug_part *part, const ug_result *result)
@@ -236,6 +252,7 @@ void ug_report_md(FILE *out, const ug_report_data *data)
     const ug_varying varies = ug_what_varies(&data->latest);
     ug_comment comment = {0};
     add_counts(&comment, data);
+    add_gaps(&comment, data);
     add_failures(&comment, &data->latest, varies);
     ug_md_evidence(&comment, &data->latest);
     ug_md_paired(&comment, &data->latest);

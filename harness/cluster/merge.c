@@ -3,7 +3,7 @@
 #include "analysis/devices.h"
 #include "analysis/figures.h"
 #include "analysis/runs.h"
-#include "cluster/sweeps.h"
+#include "analysis/sweeps.h"
 #include "run/marks.h"
 
 #include <stdlib.h>
@@ -160,7 +160,8 @@ bool ug_merge(ug_records *records, const ug_names *sources, ug_merge_notes *note
 {
     merger m = {records, sources, .shares = ug_alloc((size_t)records->num_runs, sizeof(bool))};
     *notes = (ug_merge_notes){0};
-    const bool ok = ug_sweeps_find(&m.sweeps, records, sources, error) && choose_results(&m, error);
+    m.sweeps = ug_sweeps_of(records);
+    const bool ok = ug_sweeps_check(&m.sweeps, records, sources, error) && choose_results(&m, error);
     if (ok) {
         notes->repeats = records->num_results - m.kept.count;
         drop_the_rest(&m);

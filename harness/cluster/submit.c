@@ -3,10 +3,10 @@
 #include "cluster/submit.h"
 
 #include "analysis/figures.h"
+#include "analysis/sweeps.h"
 #include "cluster/campaign.h"
 #include "cluster/pieces.h"
 #include "cluster/slurm.h"
-#include "cluster/sweeps.h"
 #include "store/store.h"
 
 #include <stdlib.h>

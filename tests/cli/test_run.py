@@ -161,7 +161,11 @@ def test_fail_fast_stops_after_the_first_bad_case_and_resumes(ulpgate, triple):
     results = ulpgate.results(*run, "--fail-fast", "--seeds", 2, status=1)
     assert sorted(r["failed_checks"] for r in results) == ["", "", "inputs"]
     assert "unfinished" in ulpgate("merge", "-o", "all.h5", "run.h5", status=2).stderr
+    for form in "md", "html":
+        assert "the run is unfinished" in ulpgate("report", "run.h5", "--format", form).stdout
     assert len(ulpgate.results(*run, "--resume", status=1)) == 5
+    for form in "md", "html":
+        assert "Results are missing" not in ulpgate("report", "run.h5", "--format", form).stdout
 
 
 def test_a_bad_output_path_is_found_before_the_work(ulpgate, triple):

@@ -158,6 +158,14 @@ def test_shards_that_do_not_belong_together(ulpgate, tmp_path, second, message):
     assert message in ulpgate("merge", "-o", "all.h5", "a.h5", "b.h5", status=2).stderr
 
 
+def test_a_report_names_the_shards_that_it_lacks(ulpgate, tmp_path):
+    for shard, name in enumerate("abc"):
+        store(tmp_path / f"{name}.h5", [result(name)], shard=f"{shard}/3")
+    assert "shard 1 of 3 is missing" in ulpgate("report", "a.h5", "c.h5").stdout
+    for files in ["a.h5"], ["a.h5", "b.h5", "c.h5"]:
+        assert "Results are missing" not in ulpgate("report", *files).stdout
+
+
 def test_files_from_before_merge_still_open_and_merge(ulpgate, tmp_path):
     old = ROOT / "tests/data/linear-h100.h5"
     ulpgate("merge", "-o", "all.h5", old)

@@ -1,4 +1,4 @@
-#include "cluster/sweeps.h"
+#include "analysis/sweeps.h"
 
 #include "analysis/figures.h"
 #include "core/digest.h"
@@ -21,7 +21,7 @@ static fraction fraction_of(const char *text)
     char *slash = NULL, *end = NULL;
     const int64_t index = strtoll(text, &slash, 10);
     const int64_t count = slash != text && *slash == '/' ? strtoll(slash + 1, &end, 10) : 0;
-    return (fraction){index, end && !*end && index >= 0 && index < count ? count : 0};
+    return end && !*end && index >= 0 && index < count ? (fraction){index, count} : (fraction){0, 0};
 }
 
 static bool is_clean(const char *commit)
@@ -64,12 +64,8 @@ static int64_t place_of(json_t *places, char *key, int64_t next)
     return place;
 }
 
-static bool add_run(ug_sweeps *sweeps, json_t *places, const ug_records *records, int64_t row, const ug_names *sources,
-                    ug_error *error)
+static void add_run(ug_sweeps *sweeps, json_t *places, const ug_run *run, int64_t row)
 {
-    const ug_run *run = &records->runs[row];
-    if (fraction_of(run->shard).count == 0 || fraction_of(run->part).count == 0)
-        return ug_fail(error, "'%s' is damaged: a shard or a part is not of the form I/N", sources->items[row]);
     const uint64_t text =
         ug_digest_text(ug_or_empty(run->suite_text), ug_digest_text(ug_or_empty(run->files_digest), 0));
     const int64_t place = place_of(places, sweep_key(run, ug_show_digest(text).text), sweeps->count);
@@ -82,21 +78,30 @@ static bool add_run(ug_sweeps *sweeps, json_t *places, const ug_records *records
     ug_sweep *sweep = &sweeps->items[place];
     sweeps->of_run[row] = place;
     *UG_PUSH(sweep->runs, sweep->count) = row;
-    const int64_t first = sweep->runs[0];
-    return (!run->shard && !run->part) || check_build(&records->runs[first], run, error) ||
-           ug_fail(error, "'%s' and '%s' cannot be shards of one run: %s", sources->items[first], sources->items[row],
-                   error->message);
 }
 
-bool ug_sweeps_find(ug_sweeps *sweeps, const ug_records *records, const ug_names *sources, ug_error *error)
+ug_sweeps ug_sweeps_of(const ug_records *records)
 {
-    *sweeps = (ug_sweeps){.of_run = ug_alloc((size_t)records->num_runs, sizeof(int64_t))};
+    ug_sweeps sweeps = {.of_run = ug_alloc((size_t)records->num_runs, sizeof(int64_t))};
     json_t *places = json_object();
-    bool ok = true;
-    for (int64_t row = 0; ok && row < records->num_runs; row++)
-        ok = add_run(sweeps, places, records, row, sources, error);
+    for (int64_t row = 0; row < records->num_runs; row++)
+        add_run(&sweeps, places, &records->runs[row], row);
     json_decref(places);
-    return ok;
+    return sweeps;
+}
+
+bool ug_sweeps_check(const ug_sweeps *sweeps, const ug_records *records, const ug_names *sources, ug_error *error)
+{
+    for (int64_t row = 0; row < records->num_runs; row++) {
+        const ug_run *run = &records->runs[row];
+        const int64_t first = sweeps->items[sweeps->of_run[row]].runs[0];
+        if (fraction_of(run->shard).count == 0 || fraction_of(run->part).count == 0)
+            return ug_fail(error, "'%s' is damaged: a shard or a part is not of the form I/N", sources->items[row]);
+        if ((run->shard || run->part) && !check_build(&records->runs[first], run, error))
+            return ug_fail(error, "'%s' and '%s' cannot be shards of one run: %s", sources->items[first],
+                           sources->items[row], error->message);
+    }
+    return true;
 }
 
 void ug_sweeps_free(ug_sweeps *sweeps)
@@ -159,7 +164,7 @@ static void add_shards(char **text, const char *list, int64_t num_shards, const 
 }
 
 /* A run with no filter does for any. A file from before the column `complete` is taken to be so. */
-static char *gaps_under(const ug_records *records, const ug_sweep *sweep, const char *filters)
+static char *gaps_under(const ug_records *records, const ug_sweep *sweep, const char *filters, bool whole)
 {
     piece *pieces = ug_alloc((size_t)sweep->count, sizeof *pieces);
     const int64_t num_shards = fraction_of(records->runs[sweep->runs[0]].shard).count;
@@ -181,7 +186,8 @@ static char *gaps_under(const ug_records *records, const ug_sweep *sweep, const 
         next = shard + 1;
     }
     ug_append_range(&missing, next, num_shards - 1);
-    add_shards(&text, missing, num_shards, "missing");
+    if (whole)
+        add_shards(&text, missing, num_shards, "missing");
     add_shards(&text, unfinished, num_shards, "unfinished");
     free(missing);
     free(unfinished);
@@ -200,7 +206,8 @@ static void add_line(char **lines, const ug_run *run, const ug_sweep *sweep, con
               sweep->has_namesake ? " (others ran another text of the suite, or other files of inputs)" : "");
 }
 
-char *ug_sweep_gaps(const ug_records *records, const ug_sweep *sweep)
+/* Unless the `whole` suite is wanted, absent shards are no gap. */
+static char *gaps_of(const ug_records *records, const ug_sweep *sweep, bool whole)
 {
     ug_names seen = {0};
     char *lines = NULL;
@@ -209,11 +216,43 @@ char *ug_sweep_gaps(const ug_records *records, const ug_sweep *sweep)
         if (ug_names_find(&seen, ug_or_empty(run->filters)) >= 0)
             continue;
         ug_names_add(&seen, ug_or_empty(run->filters));
-        char *gaps = gaps_under(records, sweep, run->filters);
+        char *gaps = gaps_under(records, sweep, run->filters, whole);
         if (gaps)
             add_line(&lines, run, sweep, gaps);
         free(gaps);
     }
     ug_names_free(&seen);
+    return lines;
+}
+
+char *ug_sweep_gaps(const ug_records *records, const ug_sweep *sweep)
+{
+    return gaps_of(records, sweep, true);
+}
+
+static bool has_several_shards(const ug_records *records, const ug_sweep *sweep)
+{
+    for (int64_t i = 1; i < sweep->count; i++)
+        if (!ug_same_text(records->runs[sweep->runs[i]].shard, records->runs[sweep->runs[0]].shard))
+            return true;
+    return false;
+}
+
+char *ug_gaps_behind(const ug_records *records, const ug_group *shown)
+{
+    ug_sweeps sweeps = ug_sweeps_of(records);
+    bool *is_shown = ug_alloc((size_t)sweeps.count, sizeof *is_shown);
+    for (int64_t i = 0; i < shown->count; i++)
+        is_shown[sweeps.of_run[shown->results[i]->run]] = true;
+    char *lines = NULL;
+    for (int64_t s = 0; s < sweeps.count; s++) {
+        const ug_sweep *sweep = &sweeps.items[s];
+        char *gaps = is_shown[s] ? gaps_of(records, sweep, has_several_shards(records, sweep)) : NULL;
+        if (gaps)
+            ug_append(&lines, "\n", "%s", gaps);
+        free(gaps);
+    }
+    free(is_shown);
+    ug_sweeps_free(&sweeps);
     return lines;
 }
